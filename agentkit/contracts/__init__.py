@@ -1,0 +1,1 @@
+"""Errors, values and protocols that the core and its plugins share. Nothing here does I/O."""

@@ -1,0 +1,102 @@
+"""Commands that steer a live run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar, Literal
+
+from agentkit.contracts.errors import AgentError
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """The base of all commands. A run takes one only if it has the command's `capability`."""
+
+    capability: ClassVar[str]
+    issued_by: str | None = field(default=None, kw_only=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the command as JSON data."""
+        return {"type": type(self).__name__, **asdict(self)}
+
+    @staticmethod
+    def from_dict(data: Mapping[str, Any]) -> Command:
+        """The reverse of `to_dict()`."""
+        return _COMMANDS[data["type"]](**{name: value for name, value in data.items() if name != "type"})
+
+
+@dataclass(frozen=True, slots=True)
+class InjectMessage(Command):
+    """Add a user message: before the next model call, or at once with `priority="interrupt"`."""
+
+    capability = "inject_message"
+    text: str
+    priority: Literal["normal", "interrupt"] = "normal"
+
+
+@dataclass(frozen=True, slots=True)
+class Cancel(Command):
+    """End the run."""
+
+    capability = "cancel"
+    reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pause(Command):
+    """Hold before the next model call or tool."""
+
+    capability = "pause_resume"
+
+
+@dataclass(frozen=True, slots=True)
+class Resume(Command):
+    """End a pause."""
+
+    capability = "pause_resume"
+
+
+@dataclass(frozen=True, slots=True)
+class UpdateBudget(Command):
+    """Give the run new totals. None leaves one as it is."""
+
+    capability = "update_budget"
+    tokens: int | None = None
+    turns: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RespondToApproval(Command):
+    """Approve or refuse a tool call. A refusal's `note` reaches the model."""
+
+    capability = "respond_to_approval"
+    call_id: str
+    approve: bool
+    note: str | None = None
+
+
+_COMMANDS: dict[str, type[Command]] = {
+    kind.__name__: kind for kind in (InjectMessage, Cancel, Pause, Resume, UpdateBudget, RespondToApproval)
+}
+CAPABILITIES = frozenset(kind.capability for kind in _COMMANDS.values())
+
+
+def check_command(command: object) -> None:
+    """Raise `invalid_input` for a command that cannot be applied as it stands."""
+    problem = None
+    match command:
+        case InjectMessage(text=text) if not isinstance(text, str) or not text.strip():
+            problem = "InjectMessage needs text"
+        case InjectMessage(priority=priority) if priority not in ("normal", "interrupt"):
+            problem = 'a priority is "normal" or "interrupt"'
+        case UpdateBudget(tokens=tokens, turns=turns):
+            if any(total is not None and (type(total) is not int or total < 0) for total in (tokens, turns)):
+                problem = "a budget is a whole number, zero or more"
+        case RespondToApproval(call_id=call_id, approve=approve):
+            if not isinstance(call_id, str) or not isinstance(approve, bool):
+                problem = "RespondToApproval takes a call's id, and True or False"
+        case _ if type(command) not in _COMMANDS.values():
+            problem = f"a command is one of {', '.join(_COMMANDS)}"
+    if problem:
+        raise AgentError("invalid_input", problem, operation="intervene")

@@ -1,0 +1,34 @@
+"""What instructions, tools and plugins are told about the run that they serve."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
+
+C = TypeVar("C", default=Any, covariant=True)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunContext(Generic[C]):
+    """Who a run is for. `context` is the caller's own object, and is never stored."""
+
+    run_id: str
+    agent: str
+    context: C = field(default=None, repr=False)  # type: ignore[assignment]
+    user: str | None = None
+    tenant: str | None = None
+    conversation: str | None = None
+    attempt: int = 1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolContext(RunContext[C]):
+    """A `RunContext` for one tool call. A parameter of this type is hidden from the model.
+
+    `idempotency_key` is the same for this call whenever its run is resumed, and differs for every other.
+    """
+
+    call_id: str
+    idempotency_key: str

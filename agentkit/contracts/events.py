@@ -1,0 +1,134 @@
+"""What a run reports as it goes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any, ClassVar, Literal, get_args
+
+from agentkit.contracts.commands import Command
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.messages import Message, ToolCall, ToolResult, part_from_dict, part_to_dict
+from agentkit.contracts.usage import Usage
+
+StopReason = Literal["completed", "cancelled", "timeout", "suspended", "error"]
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """The base of all events. More types may come; ignore those that you do not know."""
+
+    run_id: str
+    agent: str
+    attempt: int
+    seq: int
+    at: datetime
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the event as JSON data."""
+        data: dict[str, Any] = {"type": _NAMES[type(self)]}
+        for each in fields(self):
+            value = getattr(self, each.name)
+            data[each.name] = _CODECS[each.name][0](value) if each.name in _CODECS and value else value
+        return data
+
+    @staticmethod
+    def from_dict(data: Mapping[str, Any]) -> AnyEvent:
+        """The reverse of `to_dict()`. An event of a type unknown here comes back as `raw`."""
+        if data["type"] not in EVENTS:
+            data = {**data, "type": "raw", "source": "agentkit", "data": dict(data)}
+        kind = EVENTS[data["type"]]
+        values = {each.name: data[each.name] for each in fields(kind) if each.name in data}
+        return kind(**{k: _CODECS[k][1](v) if k in _CODECS and v else v for k, v in values.items()})
+
+
+@dataclass(frozen=True, slots=True)
+class Started(Event):
+    type: ClassVar[Literal["started"]] = "started"
+
+
+@dataclass(frozen=True, slots=True)
+class TextDelta(Event):
+    type: ClassVar[Literal["text_delta"]] = "text_delta"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReasoningDelta(Event):
+    type: ClassVar[Literal["reasoning_delta"]] = "reasoning_delta"
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class MessageAdded(Event):
+    type: ClassVar[Literal["message"]] = "message"
+    message: Message
+
+
+@dataclass(frozen=True, slots=True)
+class ToolStarted(Event):
+    type: ClassVar[Literal["tool_started"]] = "tool_started"
+    call: ToolCall
+
+
+@dataclass(frozen=True, slots=True)
+class ToolFinished(Event):
+    type: ClassVar[Literal["tool_finished"]] = "tool_finished"
+    call: ToolCall
+    result: ToolResult
+    error: AgentError | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRequested(Event):
+    type: ClassVar[Literal["approval_requested"]] = "approval_requested"
+    call: ToolCall
+
+
+@dataclass(frozen=True, slots=True)
+class Intervened(Event):
+    type: ClassVar[Literal["intervened"]] = "intervened"
+    command: Command
+
+
+@dataclass(frozen=True, slots=True)
+class Raw(Event):
+    type: ClassVar[Literal["raw"]] = "raw"
+    data: Any
+    source: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Stopped(Event):
+    type: ClassVar[Literal["stopped"]] = "stopped"
+    reason: StopReason
+    usage: Usage
+    error: AgentError | None = None
+
+
+AnyEvent = (
+    Started
+    | TextDelta
+    | ReasoningDelta
+    | MessageAdded
+    | ToolStarted
+    | ToolFinished
+    | ApprovalRequested
+    | Intervened
+    | Raw
+    | Stopped
+)
+"""Every event. Testing `event.type` tells a type checker which one it is."""
+
+EVENTS: dict[str, type[AnyEvent]] = {kind.type: kind for kind in get_args(AnyEvent)}
+_NAMES: dict[type[Event], str] = {kind: name for name, kind in EVENTS.items()}
+_CODECS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "at": (datetime.isoformat, datetime.fromisoformat),
+    "message": (Message.to_dict, Message.from_dict),
+    "call": (part_to_dict, part_from_dict),
+    "result": (part_to_dict, part_from_dict),
+    "error": (AgentError.to_dict, AgentError.from_dict),
+    "command": (Command.to_dict, Command.from_dict),
+    "usage": (Usage.to_dict, Usage.from_dict),
+}

@@ -1,0 +1,53 @@
+"""JSON in and out: fast for ordinary data, and exact for the lone surrogates that models sometimes write."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NoReturn
+
+import pydantic_core
+
+
+def dump_json(value: Any) -> bytes:
+    """Return compact JSON in UTF-8. Raises `ValueError` or `TypeError` for a value that has none."""
+    try:
+        return pydantic_core.to_json(value, inf_nan_mode="null")
+    except (pydantic_core.PydanticSerializationError, UnicodeError):
+        return json.dumps(value, separators=(",", ":"), default=pydantic_core.to_jsonable_python).encode()
+
+
+def load_json(data: bytes | bytearray | str) -> Any:
+    """Parse JSON. Raises `ValueError`, and nothing else, for all that is not JSON."""
+    try:
+        return pydantic_core.from_json(data, allow_inf_nan=False)
+    except (ValueError, TypeError):
+        try:
+            value = json.loads(data, parse_constant=_refuse)
+        except RecursionError:
+            _refuse("deep nesting")
+        _check_depth(value, 200)
+        return value
+
+
+def copy_json(value: Any) -> Any:
+    """Return a deep copy of JSON data."""
+    if isinstance(value, dict):
+        return {key: copy_json(item) for key, item in value.items()}
+    return [copy_json(item) for item in value] if isinstance(value, list) else value
+
+
+def utf8_size(text: str) -> int:
+    """The bytes that `text` takes in UTF-8."""
+    return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
+
+
+def _check_depth(value: Any, left: int) -> None:
+    if isinstance(value, dict | list):
+        if not left:
+            _refuse("deep nesting")
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_depth(item, left - 1)
+
+
+def _refuse(what: str) -> NoReturn:
+    raise ValueError(f"JSON does not allow {what}")

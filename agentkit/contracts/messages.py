@@ -1,0 +1,243 @@
+"""Messages and their parts: frozen values that every provider, store and runtime shares."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any, Literal, TypeVar
+
+from agentkit.contracts.jsonio import dump_json, load_json, utf8_size
+
+T = TypeVar("T")
+Role = Literal["system", "user", "assistant", "tool"]
+
+# Every part has `opaque`: JSON data that a provider needs back, under that provider's own key. It is stored
+# with the part, and other providers ignore it.
+Opaque = Mapping[str, Any] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """Text that was said."""
+
+    text: str
+    _: KW_ONLY
+    opaque: Opaque = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    """What a model thought before it answered. It is never part of the answer."""
+
+    text: str
+    _: KW_ONLY
+    opaque: Opaque = None
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """An image or a document, as bytes or as a URL that the provider fetches."""
+
+    data: bytes | None = field(default=None, repr=False)
+    media_type: str = "application/octet-stream"
+    _: KW_ONLY
+    url: str | None = field(default=None, repr=False)
+    name: str | None = None
+    opaque: Opaque = None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.data, bytes) if self.url is None else self.data is None):
+            raise ValueError("a File takes either data (bytes) or url=; File.from_path() reads one from disk")
+
+    @classmethod
+    def from_path(cls, path: str | os.PathLike[str]) -> File:
+        """Read a file, and take its media type from its extension."""
+        import mimetypes
+
+        with open(path, "rb") as file:
+            media_type = mimetypes.guess_type(path)[0] or "application/octet-stream"
+            return cls(file.read(), media_type, name=os.path.basename(path))
+
+
+@dataclass(frozen=True, slots=True, init=False)
+class ToolCall:
+    """A model's request to run a tool.
+
+    `arguments` may be given as JSON text; blank means none. Text that is no JSON object is kept in
+    `malformed`, and such a call never runs.
+    """
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    malformed: str | None
+    opaque: Opaque
+
+    def __init__(
+        self,
+        id: str,
+        name: str,
+        arguments: Mapping[str, Any] | str | None = None,
+        *,
+        malformed: str | None = None,
+        opaque: Opaque = None,
+    ) -> None:
+        parsed: Any = arguments
+        if isinstance(arguments, str):
+            try:
+                parsed = load_json(arguments) if arguments.strip() else None
+            except ValueError:
+                parsed = arguments
+        if parsed is not None and not isinstance(parsed, Mapping):
+            parsed, malformed = None, arguments if isinstance(arguments, str) else dump_json(parsed).decode()
+        object.__setattr__(self, "id", id)
+        object.__setattr__(self, "name", name)
+        object.__setattr__(self, "arguments", dict(parsed or ()))
+        object.__setattr__(self, "malformed", malformed)
+        object.__setattr__(self, "opaque", opaque)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """The one answer to a `ToolCall`."""
+
+    call_id: str
+    content: str
+    _: KW_ONLY
+    name: str = ""
+    is_error: bool = False
+    files: tuple[File, ...] = ()
+    opaque: Opaque = None
+
+
+Part = Text | Reasoning | File | ToolCall | ToolResult
+Prompt = str | Sequence[str | Text | File]
+
+_PARTS: dict[str, type[Part]] = {
+    "text": Text,
+    "reasoning": Reasoning,
+    "file": File,
+    "tool_call": ToolCall,
+    "tool_result": ToolResult,
+}
+_PART_FIELDS = {kind: (name, [each.name for each in fields(kind)]) for name, kind in _PARTS.items()}
+
+
+@dataclass(frozen=True, slots=True, init=False)
+class Message:
+    """One entry of a conversation. `metadata` is JSON data that is stored, and never sent to a model."""
+
+    role: Role
+    parts: tuple[Part, ...]
+    metadata: Mapping[str, Any]
+    _derived: dict[Any, Any] = field(init=False, repr=False, compare=False)
+
+    def __init__(
+        self, role: Role, parts: str | Iterable[str | Part] = (), metadata: Mapping[str, Any] | None = None
+    ) -> None:
+        if role not in ("system", "user", "assistant", "tool"):
+            raise ValueError("a message's role is system, user, assistant or tool")
+        given = (parts,) if isinstance(parts, str) else parts
+        checked = tuple([Text(part) if isinstance(part, str) else part for part in given])
+        for part in checked:
+            if type(part) not in _PART_FIELDS:
+                raise TypeError(f"{type(part).__name__} is not a part of a message")
+        object.__setattr__(self, "role", role)
+        object.__setattr__(self, "parts", checked)
+        object.__setattr__(self, "metadata", dict(metadata) if metadata else {})
+        object.__setattr__(self, "_derived", {})
+
+    @classmethod
+    def user(cls, text: Prompt) -> Message:
+        """A user's message."""
+        return cls("user", text)
+
+    @classmethod
+    def assistant(cls, text: str) -> Message:
+        """A model's message."""
+        return cls("assistant", text)
+
+    @property
+    def text(self) -> str:
+        """The text parts and tool results, joined. Reasoning is left out."""
+        return "".join(
+            [
+                p.text if isinstance(p, Text) else p.content
+                for p in self.parts
+                if isinstance(p, Text | ToolResult)
+            ]
+        )
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        """The parts that ask for a tool."""
+        return tuple([part for part in self.parts if isinstance(part, ToolCall)])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the message as JSON data."""
+        data: dict[str, Any] = {"role": self.role, "parts": [part_to_dict(part) for part in self.parts]}
+        if self.metadata:
+            data["metadata"] = dict(self.metadata)
+        return data
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Message:
+        """The reverse of `to_dict()`."""
+        return cls(data["role"], map(part_from_dict, data["parts"]), data.get("metadata"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Message, (self.role, self.parts, self.metadata)
+
+
+def part_to_dict(part: Part) -> dict[str, Any]:
+    kind, names = _PART_FIELDS[type(part)]
+    data = {"type": kind} | {name: value for name in names if (value := getattr(part, name)) is not None}
+    if isinstance(part, File) and part.data is not None:
+        data["data"] = base64.b64encode(part.data).decode()
+    elif isinstance(part, ToolResult):
+        return data | {"files": [part_to_dict(file) for file in part.files]}
+    return data
+
+
+def part_from_dict(data: Mapping[str, Any]) -> Any:
+    kind = _PARTS[data["type"]]
+    values = {name: data[name] for name in _PART_FIELDS[kind][1] if name in data}
+    if "data" in values:
+        values["data"] = base64.b64decode(values["data"], validate=True)
+    if "files" in values:
+        values["files"] = tuple(map(part_from_dict, values["files"]))
+    for name in ("text", "content", "id", "call_id", "name"):
+        if not isinstance(values.get(name, ""), str):
+            raise TypeError(f"a part's {name} must be text")
+    return kind(**values)
+
+
+def encode_once(values: Iterable[Any], encode: Callable[[Any], T]) -> list[T]:
+    """Return `encode(value)` for each `Message` or `Tool`, computing it once in that value's life.
+
+    The result is kept on the value under `encode` itself, so pass a lasting function, not a new closure.
+    """
+    encoded = []
+    for value in values:
+        try:
+            encoded.append(value._derived[encode])
+        except KeyError:
+            encoded.append(value._derived.setdefault(encode, encode(value)))
+    return encoded
+
+
+def message_size(message: Message) -> int:
+    """The bytes of content in a message: text in UTF-8, and files as they are."""
+    return sum(map(_part_size, message.parts))
+
+
+def _part_size(part: Part) -> int:
+    if isinstance(part, Text | Reasoning):
+        return utf8_size(part.text)
+    if isinstance(part, ToolCall):
+        return utf8_size(part.name) + utf8_size(part.malformed or "") + len(dump_json(part.arguments))
+    if isinstance(part, ToolResult):
+        return utf8_size(part.content) + sum(map(_part_size, part.files))
+    return len(part.data or b"") + utf8_size(part.url or "")

@@ -1,0 +1,79 @@
+"""Providers, and the models and embedders that they offer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from agentkit.contracts.context import RunContext
+from agentkit.contracts.messages import Message
+from agentkit.contracts.settings import Limits, ModelSettings
+from agentkit.contracts.tools import Tool
+from agentkit.contracts.usage import Usage
+
+FEATURES = frozenset({"tools", "images", "documents", "output_schema"})
+
+
+@dataclass(frozen=True, slots=True)
+class Delta:
+    """A piece of a reply, as it arrives."""
+
+    text: str
+    kind: Literal["text", "reasoning"] = "text"
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRequest:
+    """One call of a model.
+
+    Instructions come first in `messages`, as a system message. `limits.output_tokens` is the allowance to
+    send, already clamped to the run's budget; with None, send none.
+    """
+
+    messages: Sequence[Message]
+    tools: Sequence[Tool] = ()
+    output_schema: Mapping[str, Any] | None = None
+    settings: ModelSettings = field(default_factory=ModelSettings)
+    limits: Limits = field(default_factory=Limits)
+    run: RunContext = field(default_factory=lambda: RunContext(run_id="", agent=""))
+
+
+@dataclass(frozen=True, slots=True)
+class ModelResponse:
+    """A whole reply. The core counts the request, and makes call ids unique."""
+
+    message: Message
+    finish: Literal["stop", "length", "filtered"] = "stop"
+    usage: Usage = field(default_factory=Usage)
+
+
+class Model(Protocol):
+    """Answers requests.
+
+    Optional members: `async probe()`, a cheap live check; `features`, a set out of `tools`, `images`,
+    `documents` and `output_schema` (absent: all); `max_output_tokens`, the largest allowance that it takes.
+    """
+
+    @property
+    def name(self) -> str: ...
+
+    async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
+        """Return the whole reply, passing its pieces to `emit` on the way. Raise if it breaks off."""
+
+
+class Embedder(Protocol):
+    """Turns texts into vectors. `name` tells apart embedders whose vectors must not be mixed."""
+
+    @property
+    def name(self) -> str: ...
+
+    async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        """Return one vector for each text, in order."""
+
+
+class Provider(Protocol):
+    """Offers models by name. It may also have `async embedder(name)`."""
+
+    async def model(self, name: str) -> Model:
+        """Return the model, or raise `unsupported` for one that it cannot serve."""

@@ -1,0 +1,132 @@
+"""The base of every settings schema, and the two schemas that models see: limits and model settings."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pydantic
+from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic_core import PydanticCustomError
+
+# pydantic reads every installed package's entry points for its first schema, and fails once if any of them
+# is malformed. Let that one failure be this one.
+with contextlib.suppress(Exception):
+    pydantic.TypeAdapter(int)
+
+_UNITS = {"ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}
+_UNITS |= {"h": 3600, "hr": 3600, "hour": 3600, "d": 86400, "day": 86400}
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise PydanticCustomError("number", "should be a number, not true or false")
+    return value
+
+
+def _seconds(value: Any) -> Any:
+    if hasattr(value, "total_seconds"):
+        return value.total_seconds()
+    if not isinstance(value, str):
+        return _not_a_flag(value)
+    with contextlib.suppress(ValueError):
+        return float(value)
+    term = r"\s*(\d{1,12}(?:\.\d+)?|\.\d+)\s*([a-z]+)"
+    text = value.strip().lower()
+    if re.fullmatch(f"(?:{term}){{1,5}}", text):
+        with contextlib.suppress(KeyError):
+            terms = re.findall(term, text)
+            return sum(
+                float(count) * _UNITS[unit if unit in _UNITS else unit.removesuffix("s")]
+                for count, unit in terms
+            )
+    raise PydanticCustomError("duration", "should be a number of seconds, or a time such as 30s, 2m or 1h30m")
+
+
+Seconds = Annotated[
+    float,
+    Field(gt=0, allow_inf_nan=False),
+    BeforeValidator(_seconds),
+    WithJsonSchema({"type": ["number", "string"]}),
+]
+"""A time above zero: seconds, or text such as `30s` or `2m`."""
+
+Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_flag)]
+Positive = Annotated[int, Field(gt=0), BeforeValidator(_not_a_flag)]
+Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_a_flag)]
+
+
+class Settings(pydantic.BaseModel):
+    """A plugin's settings: frozen, with unknown keys refused.
+
+    A relative `Path` starts at the config file's folder, and a `SecretStr` is stripped and masked.
+    """
+
+    model_config = pydantic.ConfigDict(
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        hide_input_in_errors=True,
+        arbitrary_types_allowed=True,
+        protected_namespaces=(),
+    )
+
+    @pydantic.model_validator(mode="after")
+    def _tidy_values(self, info: pydantic.ValidationInfo) -> Any:
+        folder = (info.context or {}).get("folder")
+        vars(self).update({name: _tidy(value, folder) for name, value in vars(self).items()})
+        return self
+
+
+def _tidy(value: Any, folder: Path | None) -> Any:
+    if type(value) is pydantic.SecretStr:
+        return pydantic.SecretStr(value.get_secret_value().strip())
+    if isinstance(value, Path) and folder is not None:
+        path = value.expanduser()
+        # A file saved on Windows says `.\docs`.
+        if "\\" in str(path) and not (folder / path).exists():
+            path = Path(str(path).replace("\\", "/"))
+        return folder / path
+    if type(value) in (list, tuple):
+        return type(value)(_tidy(item, folder) for item in value)
+    return value
+
+
+class Limits(Settings):
+    """What one run may use, and how long an agent may take to open and close."""
+
+    turns: Count = Field(50, description="Model calls in a run, not counting retries.")
+    tool_calls: Count | None = Field(None, description="Tool calls in a run.")
+    parallel_tools: Positive = Field(16, description="Tools of one run that work at the same time.")
+    tokens: Count | None = Field(None, description="Input plus output tokens in a run.")
+    output_tokens: Positive | None = Field(None, description="Output tokens of one model call.")
+    cost: Real | None = Field(None, ge=0, description="US dollars for a run.")
+    timeout: Seconds = Field(3600, le=86400, description="Working time of a run; waiting is not counted.")
+    request_bytes: Positive = Field(32 * 2**20, description="Size of one request to a model.")
+    response_bytes: Positive = Field(32 * 2**20, description="Size of one reply from a model.")
+    retries: Count = Field(2, description="Extra attempts at a model call whose failure can pass.")
+    output_retries: Count = Field(2, description="Corrections asked for when typed output is invalid.")
+    concurrent_runs: Positive = Field(1000, description="Runs at once; others wait.")
+    open_timeout: Seconds = Field(60, description="Time for a component to open; progress restarts it.")
+    close_timeout: Seconds = Field(10, description="Time for all closing together.")
+
+
+class ModelSettings(Settings):
+    """How a model is asked to answer. None leaves the choice to the provider."""
+
+    temperature: Real | None = Field(None, ge=0, le=2, description="Randomness of the answer.")
+    top_p: Real | None = Field(None, ge=0, le=1, description="Share of probability to sample from.")
+    seed: int | None = Field(None, description="Makes sampling repeatable, where the service can.")
+    stop: Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)] = Field(
+        (), description="Text that ends the answer."
+    )
+    max_tokens: Positive | None = Field(
+        None, description="The same as the limit output_tokens; the lower wins."
+    )
+    parallel_tool_calls: bool | None = Field(None, description="Whether one turn may call several tools.")
+    reasoning: Literal["none", "minimal", "low", "medium", "high"] | None = Field(
+        None, description="How much the model thinks before it answers."
+    )
+    extra: dict[str, Any] = Field(default_factory=dict, description="Added to the request's body as it is.")

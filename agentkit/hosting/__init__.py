@@ -1,0 +1,1 @@
+"""Config files, discovery of plugins, and ownership of components."""

@@ -1,0 +1,51 @@
+"""Where a config came from, so that a mistake can be pointed at."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.redaction import safe_name
+
+KeyPath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A config file or mapping, or code.
+
+    `lines` has the line of each key and list item. `texts` has each number and flag as it was written, for
+    where text turns out to be meant. Only a `loose` source is converted in that way.
+    """
+
+    file: Path | None = None
+    loose: bool = False
+    lines: Mapping[KeyPath, int] = field(default_factory=dict)
+    texts: Mapping[KeyPath, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def folder(self) -> Path:
+        """Where relative paths start."""
+        return self.file.parent if self.file else Path.cwd()
+
+    def problem(
+        self, path: KeyPath, text: str, *, kind: str = "invalid_config", phase: str = "config", **fields: Any
+    ) -> AgentError:
+        """Return the error for a mistake at `path`, with the file and the nearest known line."""
+        keys = "".join(f"[{key}]" if isinstance(key, int) else f".{safe_name(key)}" for key in path).lstrip(
+            "."
+        )
+        message = f"{keys}: {text}" if keys else text
+        if self.file:
+            known = (
+                self.lines[path[:size]] for size in range(len(path), -1, -1) if path[:size] in self.lines
+            )
+            line = next(known, None)
+            message += f" ({safe_name(self.file.name)}{f', line {line}' if line else ''})"
+        return AgentError(kind, message, operation="build", phase=phase, **fields)
+
+
+CODE = Source()
