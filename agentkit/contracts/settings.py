@@ -97,36 +97,44 @@ def _tidy(value: Any, folder: Path | None) -> Any:
 class Limits(Settings):
     """What one run may use, and how long an agent may take to open and close."""
 
-    turns: Count = Field(50, description="Model calls in a run, not counting retries.")
-    tool_calls: Count | None = Field(None, description="Tool calls in a run.")
-    parallel_tools: Positive = Field(16, description="Tools of one run that work at the same time.")
-    tokens: Count | None = Field(None, description="Input plus output tokens in a run.")
-    output_tokens: Positive | None = Field(None, description="Output tokens of one model call.")
-    cost: Real | None = Field(None, ge=0, description="US dollars for a run.")
-    timeout: Seconds = Field(3600, le=86400, description="Working time of a run; waiting is not counted.")
-    request_bytes: Positive = Field(32 * 2**20, description="Size of one request to a model.")
-    response_bytes: Positive = Field(32 * 2**20, description="Size of one reply from a model.")
-    retries: Count = Field(2, description="Extra attempts at a model call whose failure can pass.")
-    output_retries: Count = Field(2, description="Corrections asked for when typed output is invalid.")
-    concurrent_runs: Positive = Field(1000, description="Runs at once; others wait.")
-    open_timeout: Seconds = Field(60, description="Time for a component to open; progress restarts it.")
-    close_timeout: Seconds = Field(10, description="Time for all closing together.")
+    turns: Count = Field(default=50, description="Model calls in a run, not counting retries.")
+    tool_calls: Count | None = Field(default=None, description="Tool calls in a run.")
+    parallel_tools: Positive = Field(default=16, description="Tools of one run that work at the same time.")
+    tokens: Count | None = Field(default=None, description="Input plus output tokens in a run.")
+    output_tokens: Positive | None = Field(default=None, description="Output tokens of one model call.")
+    cost: Real | None = Field(default=None, ge=0, description="US dollars for a run.")
+    timeout: Seconds = Field(
+        default=3600, le=86400, description="Working time of a run; waiting is not counted."
+    )
+    request_bytes: Positive = Field(default=32 * 2**20, description="Size of one request to a model.")
+    response_bytes: Positive = Field(default=32 * 2**20, description="Size of one reply from a model.")
+    retries: Count = Field(default=2, description="Extra attempts at a model call whose failure can pass.")
+    output_retries: Count = Field(
+        default=2, description="Corrections asked for when typed output is invalid."
+    )
+    concurrent_runs: Positive = Field(default=1000, description="Runs at once; others wait.")
+    open_timeout: Seconds = Field(
+        default=60, description="Time for a component to open; progress restarts it."
+    )
+    close_timeout: Seconds = Field(default=10, description="Time for all closing together.")
 
 
 class ModelSettings(Settings):
     """How a model is asked to answer. None leaves the choice to the provider."""
 
-    temperature: Real | None = Field(None, ge=0, le=2, description="Randomness of the answer.")
-    top_p: Real | None = Field(None, ge=0, le=1, description="Share of probability to sample from.")
-    seed: int | None = Field(None, description="Makes sampling repeatable, where the service can.")
+    temperature: Real | None = Field(default=None, ge=0, le=2, description="Randomness of the answer.")
+    top_p: Real | None = Field(default=None, ge=0, le=1, description="Share of probability to sample from.")
+    seed: int | None = Field(default=None, description="Makes sampling repeatable, where the service can.")
     stop: Annotated[tuple[str, ...], BeforeValidator(lambda v: (v,) if isinstance(v, str) else v)] = Field(
-        (), description="Text that ends the answer."
+        default=(), description="Text that ends the answer."
     )
     max_tokens: Positive | None = Field(
-        None, description="The same as the limit output_tokens; the lower wins."
+        default=None, description="The same as the limit output_tokens; the lower wins."
     )
-    parallel_tool_calls: bool | None = Field(None, description="Whether one turn may call several tools.")
+    parallel_tool_calls: bool | None = Field(
+        default=None, description="Whether one turn may call several tools."
+    )
     reasoning: Literal["none", "minimal", "low", "medium", "high"] | None = Field(
-        None, description="How much the model thinks before it answers."
+        default=None, description="How much the model thinks before it answers."
     )
     extra: dict[str, Any] = Field(default_factory=dict, description="Added to the request's body as it is.")
