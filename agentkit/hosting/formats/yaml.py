@@ -17,6 +17,7 @@ from agentkit.hosting.formats.page import (
     CURLY_QUOTES,
     LONGEST_NUMBER,
     MAX_BYTES,
+    MAX_DEPTH,
     ODD_SPACE,
     ODD_SPACES,
     OPEN_QUOTE,
@@ -76,6 +77,9 @@ class _Scanner(Scanner):
     _TABS = re.compile(r"[ \t]+(?P<end>(?=[#\n\0]))?")
 
     def scan_to_next_token(self) -> Any:
+        if self.flow_level > MAX_DEPTH:
+            # Stop looking ahead for a colon, which is quadratic, and let the depth be refused.
+            self.possible_simple_keys.clear()
         while True:
             super().scan_to_next_token()
             reader = self.reader
