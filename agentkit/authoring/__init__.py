@@ -1,6 +1,11 @@
 """Helpers for plugin authors."""
 
+from agentkit.authoring.children import Child, start_child
+from agentkit.authoring.endpoints import Endpoint, HttpSettings, Service
 from agentkit.authoring.extras import require
+from agentkit.authoring.failures import classify_failure, failure
+from agentkit.authoring.http import HttpClient
+from agentkit.authoring.replies import ReplyBuilder
 from agentkit.authoring.threads import run_blocking
 from agentkit.contracts.jsonio import dump_json, load_json
 from agentkit.contracts.messages import encode_once
@@ -8,9 +13,17 @@ from agentkit.contracts.redaction import is_secret_name, mask, printable, safe_n
 from agentkit.contracts.settings import Seconds
 
 __all__ = [
+    "Child",
+    "Endpoint",
+    "HttpClient",
+    "HttpSettings",
+    "ReplyBuilder",
     "Seconds",
+    "Service",
+    "classify_failure",
     "dump_json",
     "encode_once",
+    "failure",
     "is_secret_name",
     "load_json",
     "mask",
@@ -18,4 +31,5 @@ __all__ = [
     "require",
     "run_blocking",
     "safe_name",
+    "start_child",
 ]

@@ -1,0 +1,208 @@
+"""The HTTP client of a provider. Nothing that a server sends can hang it, flood it or escape unclassified."""
+
+from __future__ import annotations
+
+import asyncio
+import io
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from agentkit.authoring.endpoints import Endpoint
+from agentkit.authoring.failures import classify_failure, failure
+from agentkit.authoring.replies import ReplyBuilder, too_large
+from agentkit.authoring.streams import EventParser
+from agentkit.contracts.context import RunContext
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.jsonio import dump_json, load_json
+from agentkit.contracts.models import ModelResponse
+
+if TYPE_CHECKING:
+    import aiohttp
+
+T = TypeVar("T")
+
+_ERROR_BYTES = 256 * 2**10
+_BODY_BYTES = 32 * 2**20
+# Seconds to wait for what is useful but not needed: an error's body or the usage after the finish reason,
+# and the end of the body after its last event, without which the connection cannot be used again.
+_AFTERWORD_WAIT = 3.0
+_END_WAIT = 0.1
+
+# What reading JSON of the wrong shape raises. Catching these spares each chunk a validation.
+_WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError, OverflowError)
+
+
+class HttpClient:
+    """Talks to one endpoint. It opens nothing before its first request; close it with `async with`.
+
+    It follows no redirect, keeps no cookie and does not read `.netrc`.
+    """
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self._session: aiohttp.ClientSession | None = None
+        self._closed = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc: object) -> None:
+        self._closed = True
+        if self._session is not None:
+            await self._session.close()
+
+    async def fetch(self, path: str, body: Any = None, *, run: RunContext | None = None) -> Any:
+        """Return the JSON at `path`. With a `body`, post that as JSON."""
+
+        async def read(response: aiohttp.ClientResponse, timer: asyncio.Timeout) -> Any:
+            data = bytearray()
+            await _read_into(data, response, _BODY_BYTES)
+            if len(data) > _BODY_BYTES:
+                raise AgentError("limit", "the service's reply is over 32 MiB", phase="response")
+            try:
+                value = load_json(data)
+            except ValueError:
+                raise failure("malformed_response", native=data.decode(errors="replace")) from None
+            if isinstance(value, dict) and value.get("error"):
+                raise classify_failure(value)
+            return value
+
+        return await self._exchange(path, None if body is None else dump_json(body), run, read)
+
+    async def stream(
+        self, path: str, body: bytes, reply: ReplyBuilder, on_event: Callable[[dict[str, Any]], None]
+    ) -> ModelResponse:
+        """Post `body`, pass each JSON object that comes back to `on_event`, and return the reply that it built.
+
+        `on_event` need not check shapes: if it trips over one, that is a `malformed_response`.
+        """
+        if len(body) > reply.request.limits.request_bytes:
+            raise too_large("request")
+
+        async def read(response: aiohttp.ClientResponse, timer: asyncio.Timeout) -> None:
+            await self._read_events(response, timer, reply, EventParser(on_event))
+
+        try:
+            await self._exchange(path, body, reply.request.run, read, reply)
+            return reply.response()
+        except AgentError as error:
+            if reply.usage.input_tokens or reply.usage.output_tokens:
+                error.usage = reply.usage
+            raise
+
+    async def _read_events(
+        self,
+        response: aiohttp.ClientResponse,
+        timer: asyncio.Timeout,
+        reply: ReplyBuilder,
+        parser: EventParser,
+    ) -> None:
+        clock, idle = asyncio.get_running_loop().time, self.endpoint.settings.idle_timeout
+        # Bytes that add nothing to the reply are bounded too, be they one endless line or keep-alives. There
+        # is room for a whole reply in one event, with its escapes.
+        limit = reply.request.limits.response_bytes
+        room = limit + min(5 * limit, 2**24) + 2**18
+        fruitless, state, renew_at = 0, (0, reply.finish), clock() + idle / 100
+        try:
+            while block := await response.content.readany():
+                parser.feed(block)
+                if parser.done or reply.ended:
+                    break
+                if state != (state := (reply.size, reply.finish)):
+                    fruitless = 0
+                    if (now := clock()) > renew_at or reply.finish:  # Moving a timer costs more than a chunk.
+                        timer.reschedule(now + (min(idle, _AFTERWORD_WAIT) if reply.finish else idle))
+                        renew_at = now + idle / 100
+                elif (fruitless := fruitless + len(block)) > room:
+                    raise too_large("response")
+                if len(block) >= 2**16:  # A compressed body can be read on and on without ever waiting.
+                    await asyncio.sleep(0)
+            else:
+                parser.end()
+        except _WRONG_SHAPE as exc:
+            raise failure("malformed_response", native=exc) from None
+        reply.ended |= parser.done
+        if not response.content.is_eof():
+            timer.reschedule(clock() + _END_WAIT)
+            await _read_into(bytearray(), response, _ERROR_BYTES)
+
+    async def _exchange(
+        self,
+        path: str,
+        body: bytes | None,
+        run: RunContext | None,
+        read: Callable[[aiohttp.ClientResponse, asyncio.Timeout], Awaitable[T]],
+        reply: ReplyBuilder | None = None,
+    ) -> T | None:
+        endpoint = self.endpoint
+        # Headers go with each request: aiohttp would show a session's own to the proxy.
+        headers = await endpoint.headers(run)
+        session = self._open()
+        response, refusal = None, bytearray()
+        timer = asyncio.timeout(endpoint.settings.idle_timeout)
+        try:
+            async with timer:
+                response = await session.request(
+                    "GET" if body is None else "POST",
+                    endpoint.url(path),
+                    # aiohttp warns of large bytes, which it would write in one go.
+                    data=io.BytesIO(body) if body and len(body) >= 2**20 else body,
+                    headers=headers,
+                    proxy=endpoint.proxy,
+                    allow_redirects=False,
+                )
+                if 200 <= response.status < 300:
+                    return await read(response, timer)
+                timer.reschedule(asyncio.get_running_loop().time() + _AFTERWORD_WAIT)
+                await _read_into(refusal, response, _ERROR_BYTES)
+        except AgentError:
+            raise
+        except Exception as exc:
+            if reply is not None and (reply.finish or reply.ended):
+                return None
+            if response is None or 200 <= response.status < 300:
+                raise _broken(exc, answered=response is not None, idle=timer.expired()) from None
+        finally:
+            if response is not None:
+                response.release()  # This closes a connection that was not read to its end.
+        error = classify_failure(
+            bytes(refusal[:_ERROR_BYTES]), status=response.status, headers=response.headers
+        )
+        if error.detail == "authentication_rejected" and not endpoint.has_key:
+            error.hint = "No key was sent: set api_key. One in the environment goes only to its own service."
+        raise error
+
+    def _open(self) -> aiohttp.ClientSession:
+        if self._closed:
+            raise AgentError("closed", "the provider is closed")
+        if self._session is None:
+            import aiohttp
+
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(connect=self.endpoint.settings.connect_timeout),
+            )
+        return self._session
+
+
+async def _read_into(data: bytearray, response: aiohttp.ClientResponse, most: int) -> None:
+    """Read to the end, or until `data` is longer than `most`."""
+    while len(data) <= most and (block := await response.content.readany()):
+        data += block
+
+
+def _broken(exc: Exception, *, answered: bool, idle: bool) -> AgentError:
+    import aiohttp
+
+    if idle:
+        hint = "If the model is that slow, raise the provider's idle_timeout."
+        return failure("remote_deadline_exceeded", "the service went silent", hint=hint)
+    if answered:
+        return failure("incomplete_response", native=exc)
+    if isinstance(exc, aiohttp.ClientSSLError):
+        hint = "Check that base_url should be https, and name a private authority's file in SSL_CERT_FILE."
+        error = failure("transport_failure", "no secure connection could be made", hint=hint, native=exc)
+        error.retryable = False
+        return error
+    return failure("transport_failure", native=exc)

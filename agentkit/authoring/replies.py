@@ -1,0 +1,229 @@
+"""Puts a model's reply together from the pieces in which it is streamed."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, Literal
+
+from agentkit.authoring.failures import failure
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.jsonio import dump_json, load_json, utf8_size
+from agentkit.contracts.messages import Message, Part, Reasoning, Text, ToolCall
+from agentkit.contracts.models import Delta, ModelRequest, ModelResponse
+from agentkit.contracts.usage import Usage
+
+_OPEN, _CLOSE = "<think>", "</think>"
+_MOST_PARTS = 10_000
+
+
+def too_large(what: Literal["request", "response"]) -> AgentError:
+    return AgentError(
+        "limit",
+        f"the {what} is larger than the limit {what}_bytes allows",
+        phase=what,
+        hint=f"Raise limits.{what}_bytes if that size is expected.",
+    )
+
+
+class _Draft:
+    """A part that is still arriving."""
+
+    __slots__ = ("buffer", "id", "index", "kind", "name", "opaque")
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.buffer = io.StringIO(newline="")
+        self.id = self.name = ""
+        self.index: Hashable = None
+        self.opaque: Mapping[str, Any] | None = None
+
+    def is_whole(self) -> bool:
+        try:
+            return isinstance(load_json(self.buffer.getvalue()), dict)
+        except ValueError:
+            return False
+
+    def part(self) -> Part:
+        text = self.buffer.getvalue()
+        if not text.isascii():  # The halves of a surrogate pair may have come in two pieces.
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        if self.kind == "call":
+            return ToolCall(self.id, self.name, text, opaque=self.opaque)
+        return Text(text, opaque=self.opaque) if self.kind == "text" else Reasoning(text, opaque=self.opaque)
+
+
+class ReplyBuilder:
+    """Collects one reply, passes its pieces to `emit`, and holds it to the limit `response_bytes`.
+
+    Pieces of one kind and `block` make one part, and parts keep the order in which they began. With
+    `think_tags`, a leading `<think>...</think>` becomes reasoning, which carries that value as its `opaque`.
+
+    Set `finish` when the service says why it stopped, and `ended` at an event after which nothing comes.
+    """
+
+    def __init__(
+        self,
+        request: ModelRequest,
+        emit: Callable[[Delta], None],
+        *,
+        think_tags: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.request = request
+        self.finish: Literal["stop", "length", "filtered"] | None = None
+        self.ended = False
+        self.usage = Usage()
+        self.size = 0
+        self._emit = emit
+        self._limit = request.limits.response_bytes
+        self._drafts: list[_Draft] = []
+        self._blocks: dict[Hashable, _Draft] = {}
+        self._by_id: dict[str, _Draft] = {}
+        self._by_index: dict[Hashable, _Draft] = {}
+        self._open_call: _Draft | None = None
+        self._tag_opaque = think_tags
+        self._tag_state = "" if think_tags is None else "before"
+        self._held = ""
+
+    def text(self, piece: str, *, block: Hashable = None) -> None:
+        """Add to the answer."""
+        self.count(len(piece) if piece.isascii() else utf8_size(piece))
+        if self._tag_state:
+            piece = self._untag(piece)
+        if piece:
+            self._block("text", block).buffer.write(piece)
+            self._emit(Delta(piece))
+
+    def reasoning(self, piece: str, *, block: Hashable = None) -> None:
+        """Add to what the model thought."""
+        self.count(utf8_size(piece))
+        self._think(piece, block)
+
+    def attach(
+        self, kind: Literal["text", "reasoning"], opaque: Mapping[str, Any], *, block: Hashable = None
+    ) -> None:
+        """Give a part the data that its provider needs back. Pass its size to `count`."""
+        self._block(kind, block).opaque = opaque
+
+    def call(
+        self,
+        *,
+        id: str | None = None,
+        index: Hashable = None,
+        name: str | None = None,
+        arguments: Any = None,
+        opaque: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Add a tool call or a piece of one, which is known by its id, then its index, then as the open one."""
+        id, name = str(id or ""), name or ""
+        if not isinstance(arguments, str):
+            arguments = "" if arguments is None else dump_json(arguments).decode()
+        if not (id or name or arguments or opaque):
+            return
+        draft = self._continued(id, index, name, arguments)
+        if draft is None:
+            draft = self._begin("call")
+            draft.index = index
+        elif name and index == draft.index and draft.buffer.tell() == len(arguments) and draft.is_whole():
+            arguments = "" if arguments == draft.buffer.getvalue() else arguments  # the whole call, again
+        elif arguments.strip() and draft.buffer.tell() == 2 and draft.buffer.getvalue() == "{}":
+            draft.buffer = io.StringIO(newline="")  # It only stood in for arguments yet to come.
+        if name != draft.name:
+            self.count(utf8_size(name))
+            draft.name += name
+        if id and not draft.id:
+            self.count(max(0, len(id) - 128))  # An id is no content, unless it is of no usual length.
+            draft.id = id
+            self._by_id[id] = draft
+        if opaque:
+            self.count(len(dump_json(opaque)))
+            draft.opaque = opaque
+        self.count(utf8_size(arguments))
+        draft.buffer.write(arguments)
+        self._open_call = draft
+        if index is not None:
+            self._by_index[draft.index if index not in self._by_index else index] = draft
+
+    def count(self, size: int) -> None:
+        """Count bytes of content, which is also what shows that the service is not idle."""
+        self.size += size
+        if self.size > self._limit:
+            raise too_large("response")
+
+    def response(self) -> ModelResponse:
+        """Return the reply. Raises `incomplete_response` unless the service said that it was whole."""
+        calls = [draft for draft in self._drafts if draft.kind == "call"]
+        # An end with no reason is trusted only when there is a reply, and no call in it is open.
+        if not (self.finish or (self.ended and self._drafts and all(call.is_whole() for call in calls))):
+            raise failure("incomplete_response")
+        finish = self.finish or "stop"
+        if finish == "stop" and not all(call.name for call in calls):
+            raise failure("malformed_response", "the service sent a tool call with no name")
+        held, state, self._held, self._tag_state = self._held, self._tag_state, "", ""
+        if state == "inside":
+            self._think(held, _OPEN)
+        elif held:
+            self.size -= utf8_size(held)
+            self.text(held)
+        return ModelResponse(
+            Message("assistant", [draft.part() for draft in self._drafts]), finish, self.usage
+        )
+
+    def _continued(self, id: str, index: Hashable, name: str, arguments: str) -> _Draft | None:
+        """The call that this piece belongs to, or None if it begins one."""
+        by_id, by_index = self._by_id.get(id), self._by_index.get(index)
+        draft = by_id or by_index or self._open_call
+        if draft is None:
+            return None
+        stranger = not by_id and ((id and draft.id) or (index is not None and not by_index))
+        if stranger:
+            # Some servers renumber or rename a call on the way, so only a name or a start begins another.
+            return None if name or not arguments or draft.is_whole() else draft
+        if not (name and draft.name):
+            return draft
+        if name != draft.name:  # a name that comes in pieces, or another call
+            same = draft.id and index == draft.index and (by_id or by_index) and not draft.buffer.tell()
+            return draft if same else None
+        if arguments.lstrip().startswith("{") and draft.is_whole():
+            repeated = by_id and index == draft.index and draft.buffer.getvalue() in (arguments, "{}")
+            return draft if repeated else None
+        return draft
+
+    def _untag(self, piece: str) -> str:
+        """Return what of `piece` is the answer, holding back what may be the start of a tag."""
+        text, self._held = self._held + piece, ""
+        if self._tag_state == "before":
+            start = text.lstrip()
+            if start.startswith(_OPEN):
+                self._tag_state, text = "inside", start[len(_OPEN) :]
+                self._block("reasoning", _OPEN).opaque = self._tag_opaque
+            elif _OPEN.startswith(start) and len(text) < 256:
+                self._held = text
+                return ""
+        if self._tag_state == "inside":
+            thought, closed, text = text.partition(_CLOSE)
+            if not closed and (at := thought.rfind("<")) >= 0 and _CLOSE.startswith(thought[at:]):
+                thought, self._held = thought[:at], thought[at:]
+            self._think(thought, _OPEN)
+            if not closed:
+                return ""
+            self._tag_state = "after"
+        if self._tag_state == "after":
+            text = text.lstrip()
+        if text:
+            self._tag_state = ""
+        return text
+
+    def _think(self, piece: str, block: Hashable) -> None:
+        if piece:
+            self._block("reasoning", block).buffer.write(piece)
+            self._emit(Delta(piece, "reasoning"))
+
+    def _block(self, kind: str, block: Hashable) -> _Draft:
+        return self._blocks.get((kind, block)) or self._blocks.setdefault((kind, block), self._begin(kind))
+
+    def _begin(self, kind: str) -> _Draft:
+        if len(self._drafts) >= _MOST_PARTS:
+            raise AgentError("limit", f"the response has more than {_MOST_PARTS} parts", phase="response")
+        self._drafts.append(_Draft(kind))
+        return self._drafts[-1]

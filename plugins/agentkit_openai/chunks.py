@@ -1,0 +1,131 @@
+"""Reads the chunks of a streamed reply, or a whole reply, in the dialects that servers have."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from agentkit import Delta, ModelRequest, Usage
+from agentkit.authoring import ReplyBuilder, classify_failure, dump_json, failure
+
+Json = dict[str, Any]
+
+# Any other reason, `tool_calls` among them, is a whole reply.
+_FINISHES: dict[str, Literal["length", "filtered"]] = {
+    "length": "length",
+    "max_tokens": "length",
+    "model_length": "length",
+    "model_context_window_exceeded": "length",
+    "content_filter": "filtered",
+    "refusal": "filtered",
+    "safety": "filtered",
+    "recitation": "filtered",
+}
+_FAILURES = {
+    "error": "service_unavailable",
+    "insufficient_system_resource": "service_unavailable",
+    "abort": "incomplete_response",
+    "malformed_function_call": "malformed_response",
+}
+
+
+class ChunkReader:
+    """Feeds one reply's chunks to `reply`."""
+
+    def __init__(self, request: ModelRequest, emit: Callable[[Delta], None], origin: str) -> None:
+        self.reply = ReplyBuilder(request, emit, think_tags={origin: {"field": "think"}})
+        self._origin = origin
+        self._replay: Json = {}  # how the reasoning goes back
+        self._refused = False
+
+    def read(self, chunk: Json) -> None:
+        if usage := chunk.get("usage"):
+            self.reply.usage = _usage(usage)
+        for choice in chunk.get("choices") or ():
+            if choice.get("index"):  # Only the first of several answers is read.
+                continue
+            delta = choice.get("delta")
+            if delta:
+                if len(delta) == 1 and type(text := delta.get("content")) is str:
+                    self.reply.text(text)
+                else:
+                    self._delta(delta)
+            elif delta is None and (message := choice.get("message")):
+                self._delta(message, whole=True)
+                self.reply.finish = "filtered" if self._refused else "stop"
+            if (reason := choice.get("finish_reason")) or choice.get("error"):
+                self._finish(str(reason).lower(), choice)
+
+    def _delta(self, delta: Json, *, whole: bool = False) -> None:
+        # Some servers send the same reasoning under both names.
+        field = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
+        if thought := delta.get(field):
+            self._keep("field", field)
+            self.reply.reasoning(thought)
+        for detail in delta.get("reasoning_details") or ():
+            self._detail(detail)
+        if isinstance(content := delta.get("content"), list):
+            for part in content:
+                for inner in part.get("thinking") or ():
+                    self.reply.reasoning(inner if isinstance(inner, str) else inner["text"])
+                self.reply.text(part.get("text") or "")
+        elif content is not None:
+            self.reply.text(content)
+        if refusal := delta.get("refusal"):
+            self._refused = True
+            self.reply.text(refusal)
+        legacy = [{"function": delta["function_call"]}] if delta.get("function_call") else ()
+        for position, call in enumerate(delta.get("tool_calls") or legacy):
+            function, extra = call.get("function") or {}, call.get("extra_content")
+            self.reply.call(
+                id=call.get("id"),
+                index=position if whole else call.get("index"),
+                name=function.get("name"),
+                arguments=function.get("arguments"),
+                opaque={self._origin: {"extra_content": extra}} if extra else None,
+            )
+
+    def _detail(self, detail: Json) -> None:
+        """OpenRouter streams each signed block in pieces, and wants it back whole."""
+        details = self._keep("details", [])
+        last = details[-1] if details else {}
+        key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
+        self.reply.count(len(dump_json(detail)))
+        same = all(last.get(name) == detail.get(name) for name in ("type", "index"))
+        if key and same and not last.get("signature"):
+            joined = (last.get(key) or "") + (detail.get(key) or "")
+            last.update({name: value for name, value in detail.items() if value}, **{key: joined})
+        else:
+            details.append(detail)
+
+    def _keep(self, name: str, value: Any) -> Any:
+        if not self._replay:
+            self.reply.attach("reasoning", {self._origin: self._replay})
+        return self._replay.setdefault(name, value)
+
+    def _finish(self, reason: str, choice: Json) -> None:
+        if choice.get("error"):
+            raise classify_failure(choice["error"])
+        if reason in _FAILURES:
+            raise failure(_FAILURES[reason], native=f"finish_reason: {reason}")
+        if self.reply.finish in (None, "stop"):  # A later "stop" does not make a cut reply whole.
+            self.reply.finish = "filtered" if self._refused else _FINISHES.get(reason, "stop")
+
+
+def _usage(usage: Json) -> Usage:
+    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+    prompt, output = _count(usage.get("prompt_tokens")), _count(usage.get("completion_tokens"))
+    return Usage(
+        input_tokens=prompt,
+        # Gemini and xAI leave reasoning out of the completion's tokens, but not out of the total.
+        output_tokens=max(output, _count(usage.get("total_tokens")) - prompt if prompt else 0),
+        cached_tokens=_count(cached or usage.get("prompt_cache_hit_tokens")),
+        reasoning_tokens=_count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens")),
+    )
+
+
+def _count(value: object) -> int:
+    """A count that makes no sense must not fail a good reply, or pay tokens back into a budget."""
+    if isinstance(value, str) and value.isdecimal():
+        value = float(value)
+    return int(value) if isinstance(value, int | float) and 0 < value < 2**53 else 0
