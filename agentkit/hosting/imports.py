@@ -133,7 +133,7 @@ def _importer(folder: Path) -> Callable[..., ModuleType]:
         name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> ModuleType:
         top = name.partition(".")[0]
-        if level or top in sys.stdlib_module_names:
+        if level or top == "agentkit" or top in sys.stdlib_module_names:
             return builtins.__import__(name, globals, locals, fromlist, level)
         real = real_name(name, folder, tuple(fromlist or ()))
         module = builtins.__import__(real, globals, locals, fromlist)

@@ -1,0 +1,64 @@
+"""The toolset `files`: list, read, search and, if turned on, write under one folder."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from pydantic import Field
+
+import agentkit
+from agentkit_files import reading, search
+from agentkit_files.root import Root
+
+__all__ = ["Settings", "agentkit_open_toolset"]
+
+
+class Settings(agentkit.Settings):
+    """Files under one folder."""
+
+    root: Path = Field(description="The folder that the model may see. No path or link leads out of it.")
+    write: bool = Field(default=False, description="Whether the model may create and replace files.")
+    max_chars: int = Field(default=12_000, ge=200, description="Characters of content in one reply.")
+    max_matches: int = Field(default=20, ge=1, description="Matching lines that one search shows.")
+    max_write_bytes: int = Field(default=2**20, ge=1, description="Size of a file that the model writes.")
+
+
+@agentkit.hookimpl
+@contextlib.asynccontextmanager
+async def agentkit_open_toolset(settings: Settings) -> AsyncIterator[agentkit.Toolset]:
+    root = Root(settings.root)
+
+    # Every word of these docstrings is sent with every request, and small models follow short ones best.
+    @agentkit.tool(repeatable=True)
+    def list_files(path: str = ".") -> str:
+        """List the files in a folder and its subfolders."""
+        return reading.list_folder(root, path, settings.max_chars)
+
+    @agentkit.tool(repeatable=True)
+    def read_file(path: str, start_line: int = 1) -> str:
+        """Read a text file."""
+        return reading.read_page(root, path, start_line, settings.max_chars)
+
+    @agentkit.tool(repeatable=True)
+    def search_files(query: str, path: str = ".") -> str:
+        """Search the files for a few keywords. Returns the matching lines."""
+        return search.search(root, query, path, settings.max_matches, settings.max_chars)
+
+    def write_file(path: str, content: str) -> str:
+        """Create a text file, or replace all of it."""
+        try:
+            data = content.encode()
+        except UnicodeEncodeError:
+            raise agentkit.ToolError("The content is not valid Unicode. Nothing was written.") from None
+        if len(data) > settings.max_write_bytes:
+            raise agentkit.ToolError(
+                f"The content is over {settings.max_write_bytes} bytes. Nothing was written."
+            )
+        root.write(root.locate(path), data)
+        return f"Wrote {len(data)} bytes."
+
+    yield agentkit.FunctionToolset(
+        list_files, read_file, search_files, *([write_file] if settings.write else [])
+    )

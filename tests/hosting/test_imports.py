@@ -57,7 +57,11 @@ def test_a_path_may_leave_the_folder(tmp_path):
 
 
 def test_the_folder_comes_first_but_hides_nothing_from_others(tmp_path):
-    files = {"json.py": "import json\ndumps = json.dumps, 'own'", "pluggy/notes.txt": ""}
+    files = {
+        "json.py": "import json\nfrom agentkit import AgentError\ndumps = json.dumps, 'own'",
+        "agentkit.py": "",
+        "pluggy/notes.txt": "",
+    }
     folder_with(tmp_path, files)
     assert import_object("json:dumps", tmp_path) == (json.dumps, "own")
     assert sys.modules["json"] is json

@@ -1,0 +1,52 @@
+"""Listings and pages, each small enough for a model's context, and saying so when there is more."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from agentkit import ToolError
+from agentkit_files.root import Root
+from agentkit_files.text import PATIENCE, pieces
+
+
+def list_folder(root: Root, path: str, max_chars: int) -> str:
+    names: list[str] = []
+    for entry in root.walk(root.locate(path)):
+        name = entry.name + "/" * entry.is_folder
+        max_chars -= len(name) + 1
+        if max_chars < 0:
+            return "\n".join([*sorted(names), "[There is more. List a subfolder, or use search_files.]"])
+        names.append(name)
+    return "\n".join(sorted(names)) or "The folder is empty."
+
+
+def read_page(root: Root, path: str, start_line: int, max_chars: int) -> str:
+    start_line = max(start_line, 1)
+    deadline = time.monotonic() + PATIENCE
+    page: list[tuple[int, str]] = []
+    room, number = max_chars, 0
+    with root.open(root.locate(path)) as stream:
+        size = os.fstat(stream.fileno()).st_size
+        for number, piece in pieces(stream):
+            if number >= start_line:
+                page.append((number, piece))
+                if (room := room - len(piece)) < 0:
+                    return _first_part(page, max_chars, size)
+            elif time.monotonic() > deadline:
+                raise ToolError(f"The file is too large ({size} bytes) to read beyond line {number}.")
+    if number and not page:
+        raise ToolError(f"The file ends at line {number}.")
+    return "".join(piece for _, piece in page) or "The file is empty."
+
+
+def _first_part(page: list[tuple[int, str]], max_chars: int, size: int) -> str:
+    first, last = page[0][0], page[-1][0]
+    if first == last:
+        text = "".join(piece for _, piece in page)[:max_chars]
+        return (
+            f"{text}\n[Line {first} is too long and was cut; search_files looks at all of it. "
+            f"The file has {size} bytes. For any lines after it, use start_line={first + 1}.]"
+        )
+    text = "".join(piece for number, piece in page if number < last)
+    return f"{text}[Lines {first}-{last - 1} of a file of {size} bytes. For more, use start_line={last}.]"
