@@ -1,5 +1,8 @@
 """Build LLM agents from plugins."""
 
+from agentkit.build.agent import Agent
+from agentkit.build.blocking import SyncAgent, SyncRun
+from agentkit.build.builder import AgentBuilder
 from agentkit.contracts.commands import (
     Cancel,
     Command,
@@ -14,8 +17,67 @@ from agentkit.contracts.errors import AgentError, ErrorKind, ToolError
 from agentkit.contracts.events import AnyEvent, Event
 from agentkit.contracts.hooks import Host, hookimpl
 from agentkit.contracts.messages import File, Message, Reasoning, Text, ToolCall, ToolResult
+from agentkit.contracts.middleware import Middleware
 from agentkit.contracts.models import Delta, Embedder, Model, ModelRequest, ModelResponse, Provider
+from agentkit.contracts.runtimes import RunSpec, Runtime, RuntimeSession
 from agentkit.contracts.settings import Limits, ModelSettings, Settings
 from agentkit.contracts.stores import LogPage, MemoryItem, MemoryStore, StateStore
 from agentkit.contracts.tools import Tool, Toolset
 from agentkit.contracts.usage import Usage
+from agentkit.run.options import RunOptions
+from agentkit.run.run import Run, RunResult
+from agentkit.tools.functions import FunctionToolset, tool
+
+__all__ = [
+    "Agent",
+    "AgentBuilder",
+    "AgentError",
+    "AnyEvent",
+    "Cancel",
+    "Command",
+    "Delta",
+    "Embedder",
+    "ErrorKind",
+    "Event",
+    "File",
+    "FunctionToolset",
+    "Host",
+    "InjectMessage",
+    "Limits",
+    "LogPage",
+    "MemoryItem",
+    "MemoryStore",
+    "Message",
+    "Middleware",
+    "Model",
+    "ModelRequest",
+    "ModelResponse",
+    "ModelSettings",
+    "Pause",
+    "Provider",
+    "Reasoning",
+    "RespondToApproval",
+    "Resume",
+    "Run",
+    "RunContext",
+    "RunOptions",
+    "RunResult",
+    "RunSpec",
+    "Runtime",
+    "RuntimeSession",
+    "Settings",
+    "StateStore",
+    "SyncAgent",
+    "SyncRun",
+    "Text",
+    "Tool",
+    "ToolCall",
+    "ToolContext",
+    "ToolError",
+    "ToolResult",
+    "Toolset",
+    "UpdateBudget",
+    "Usage",
+    "hookimpl",
+    "tool",
+]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,3 +35,17 @@ class Usage:
         """The reverse of `to_dict()`."""
         by_model = {name: cls.from_dict(usage) for name, usage in data.get("by_model", {}).items()}
         return cls(**{name: data.get(name, 0) for name in _COUNTS}, cost=data.get("cost"), by_model=by_model)
+
+
+def total(spent: Mapping[str, Sequence[Usage]]) -> Usage:
+    """Add up the calls of each model."""
+    by_model = {model: _add(calls, {}) for model, calls in spent.items()}
+    return _add(list(by_model.values()), by_model)
+
+
+def _add(usages: Sequence[Usage], by_model: Mapping[str, Usage]) -> Usage:
+    costs = [usage.cost for usage in usages if usage.cost is not None]
+    counts = {name: sum([getattr(usage, name) for usage in usages]) for name in _COUNTS}
+    return Usage(
+        **counts, cost=sum(costs) if costs and len(costs) == len(usages) else None, by_model=by_model
+    )

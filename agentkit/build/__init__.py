@@ -1,0 +1,1 @@
+"""Building agents: the builder, its checks, model selection, and the blocking facade."""

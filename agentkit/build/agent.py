@@ -1,0 +1,98 @@
+"""A built agent."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Generic, Self, Unpack, overload
+
+from typing_extensions import TypeVar
+
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.messages import Prompt
+from agentkit.contracts.tools import Tool
+from agentkit.hosting.ownership import Owner, add_notes, closing_error
+from agentkit.run.admission import Admission
+from agentkit.run.options import CommonOptions, RunOptions, check_request
+from agentkit.run.parts import AgentParts
+from agentkit.run.run import Run, RunResult
+from agentkit.run.state import RunState
+
+T = TypeVar("T", default=str, covariant=True)
+U = TypeVar("U")
+
+
+class Agent(Generic[T]):
+    """Serves any number of runs at once, and owns its components until it is closed."""
+
+    def __init__(self, parts: AgentParts, owner: Owner) -> None:
+        self._parts, self._owner = parts, owner
+        self._admission = Admission(parts.limits.concurrent_runs)
+        self._close_error: AgentError | None = None
+        owner.end_work = self._admission.close
+
+    @property
+    def name(self) -> str:
+        return self._parts.name
+
+    @property
+    def model(self) -> str | None:
+        """The chosen `"provider:model"`. None if a runtime brings its own."""
+        return self._parts.model.name if self._parts.model else None
+
+    @property
+    def tools(self) -> Sequence[Tool]:
+        """The tools on offer, as they were listed at build."""
+        return list(self._parts.catalog.tools.values())
+
+    @overload
+    async def run(self, prompt: Prompt | None, **options: Unpack[CommonOptions]) -> RunResult[T]: ...
+    @overload
+    async def run(
+        self, prompt: Prompt | None, *, output: type[U], **options: Unpack[CommonOptions]
+    ) -> RunResult[U]: ...
+    @overload
+    async def run(self, prompt: Prompt | None, **options: Unpack[RunOptions]) -> RunResult[Any]: ...
+    async def run(self, prompt: Prompt | None, **options: Any) -> RunResult[Any]:
+        """Return a complete answer, or raise `AgentError`. Cancelling the caller ends the run."""
+        async with self._new_run(prompt, options, watched=False) as run:
+            return await run.result()
+
+    @overload
+    def start(self, prompt: Prompt | None, **options: Unpack[CommonOptions]) -> Run[T]: ...
+    @overload
+    def start(
+        self, prompt: Prompt | None, *, output: type[U], **options: Unpack[CommonOptions]
+    ) -> Run[U]: ...
+    @overload
+    def start(self, prompt: Prompt | None, **options: Unpack[RunOptions]) -> Run[Any]: ...
+    def start(self, prompt: Prompt | None, **options: Any) -> Run[Any]:
+        """Return a run to watch and steer, for use in `async with`."""
+        return self._new_run(prompt, options, watched=True)
+
+    async def aclose(self) -> None:
+        """End live runs, then close every component. Any task may call it, any number of times."""
+        if failures := await self._close():
+            self._close_error = self._close_error or closing_error(failures)
+            raise self._close_error
+
+    async def __aenter__(self) -> Self:
+        self._admission.check_open("run")
+        return self
+
+    async def __aexit__(self, kind: object, exc: BaseException | None, traceback: object) -> None:
+        if exc is None:
+            await self.aclose()
+        else:
+            add_notes(exc, await self._close())
+
+    def __repr__(self) -> str:
+        return f"Agent({self.name!r}, model={self.model!r})"
+
+    async def _close(self) -> list[AgentError]:
+        # Closing waits for the runs to end, so a tool that closes its own agent must give way at once.
+        return await self._owner.close(patient=not self._admission.enclosing())
+
+    def _new_run(self, prompt: object, options: Any, *, watched: bool) -> Run[Any]:
+        self._admission.check_open("run")
+        request = check_request(prompt, options, self._parts.settings, self._parts.limits)
+        return Run(RunState(self._parts, request, watched=watched), self._admission)

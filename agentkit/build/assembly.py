@@ -1,0 +1,92 @@
+"""A build from start to end: check, open, select the model, list the tools; or clean up."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from agentkit.build.agent import Agent
+from agentkit.build.plan import Checker, Plan
+from agentkit.contracts.errors import AgentError, classify
+from agentkit.contracts.redaction import safe_name
+from agentkit.contracts.tools import Tool
+from agentkit.hosting.components import Component
+from agentkit.hosting.config import AgentConfig
+from agentkit.hosting.ownership import Owner, add_notes, together
+from agentkit.hosting.tasks import must_pass
+from agentkit.run.loop import Loop
+from agentkit.run.parts import AgentParts
+from agentkit.tools.catalog import Catalog, ToolSource
+
+
+async def assemble(config: AgentConfig, interruption: BaseException | None = None) -> Agent[Any]:
+    """Return a whole agent, or raise one error with all closed. With `interruption`, only close."""
+    owner = Owner()
+    try:
+        checker = Checker(config, owner)
+        if interruption:
+            raise interruption
+        return Agent(await _open(await checker.check()), owner)
+    except GeneratorExit:
+        raise
+    except BaseException as exc:
+        if exc is interruption or must_pass(exc):
+            add_notes(exc, await owner.close())
+            raise
+        error = _as_build_error(exc)
+    error.supplementary += tuple(await owner.close())
+    raise error
+
+
+def _as_build_error(exc: BaseException) -> AgentError:
+    if not isinstance(exc, AgentError):
+        message = f"building raised {safe_name(type(exc).__name__)}"
+        return AgentError("integration", message, operation="build", phase="config", native=exc)
+    return exc if exc.operation == "build" else classify(exc, operation="build", phase=exc.phase or "open")
+
+
+async def _open(plan: Plan) -> AgentParts:
+    failed: set[ToolSource] = set()
+
+    async def attempt(source: ToolSource, step: Callable[[], Awaitable[Any]]) -> Any:
+        try:
+            return await step()
+        except AgentError as exc:
+            source.go_without(exc)
+            failed.add(source)
+            return ()
+
+    steps: list[Callable[[], Awaitable[Any]]] = []
+    if plan.candidates and isinstance(first := plan.models.component_of(plan.candidates[0]), Component):
+        first.start()
+        if len(plan.candidates) == 1:  # With more, its failure is only a reason to try the next.
+            steps.append(first.open)
+    steps += [component.open for components in plan.components.values() for component in components]
+    steps += [functools.partial(attempt, source, source.component.open) for source in plan.toolsets]
+    await together(steps)
+
+    needed = {"tools"} if plan.offers_tools else set()
+    model = await plan.models.select(plan.candidates, needed) if plan.candidates else None
+
+    sources = [source for source in plan.toolsets if source not in failed]
+    listings: list[Sequence[Tool]] = await together(
+        [functools.partial(attempt, source, functools.partial(_list, source)) for source in sources]
+    )
+    catalog = Catalog(plan.own_tools, sources, plan.selection)
+    catalog.settle(listings, complete=not failed)
+    return AgentParts(
+        name=plan.name,
+        instructions=plan.instructions,
+        model=model,
+        find_model=plan.models.for_run,
+        settings=plan.settings,
+        limits=plan.limits,
+        catalog=catalog,
+        approval=plan.approval,
+        runtime=plan.single("runtime") or Component("runtime", "the loop", 0, Loop()),
+    )
+
+
+async def _list(source: ToolSource) -> Any:
+    return await source.component.call("tool_listing", source.list, None)

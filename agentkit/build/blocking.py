@@ -1,0 +1,145 @@
+"""The blocking API: the same agent, on a thread of its own."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, Self, Unpack, overload
+
+from typing_extensions import TypeVar
+
+from agentkit.build.agent import Agent
+from agentkit.build.building import Building
+from agentkit.build.portal import Portal
+from agentkit.contracts.commands import Command
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.events import AnyEvent
+from agentkit.contracts.messages import Prompt
+from agentkit.contracts.tools import Tool
+from agentkit.hosting.ownership import add_notes
+from agentkit.run.options import CommonOptions, RunOptions
+from agentkit.run.run import Run, RunResult
+
+T = TypeVar("T", default=str, covariant=True)
+U = TypeVar("U")
+
+
+class SyncRun(Generic[T]):
+    """A `Run`, blocking. Leaving its `with` block ends it."""
+
+    def __init__(self, portal: Portal, start: Callable[[], Run[T]]) -> None:
+        async def begin() -> Run[T]:
+            return await start().__aenter__()
+
+        self._portal = portal
+        self._run = portal.call(begin, undo=Run.aclose)
+
+    @property
+    def run_id(self) -> str:
+        return self._run.run_id
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return self._run.capabilities
+
+    def __iter__(self) -> Iterator[AnyEvent]:
+        events = aiter(self._run)
+        while event := self._portal.call(lambda: anext(events, None)):
+            yield event
+
+    def intervene(self, command: Command) -> None:
+        self._portal.call(lambda: self._run.intervene(command))
+
+    def result(self) -> RunResult[T]:
+        return self._portal.call(self._run.result)
+
+    def close(self) -> None:
+        if not self._portal.closed:
+            self._portal.call(self._run.aclose)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+class SyncAgent(Generic[T]):
+    """An `Agent`, blocking. Any thread may use it. One that is left open is closed as the process exits."""
+
+    def __init__(self, building: Building[Agent[T]]) -> None:
+        self._portal = Portal()
+        self._close_error: AgentError | None = None
+        try:
+            self._agent: Agent[T] = self._portal.call(lambda: building, undo=Agent.aclose)
+        except BaseException:
+            self._portal.close()
+            raise
+        atexit.register(self._close_at_exit)
+
+    @property
+    def name(self) -> str:
+        return self._agent.name
+
+    @property
+    def model(self) -> str | None:
+        return self._agent.model
+
+    @property
+    def tools(self) -> Sequence[Tool]:
+        return self._agent.tools
+
+    @overload
+    def run(self, prompt: Prompt | None, **options: Unpack[CommonOptions]) -> RunResult[T]: ...
+    @overload
+    def run(
+        self, prompt: Prompt | None, *, output: type[U], **options: Unpack[CommonOptions]
+    ) -> RunResult[U]: ...
+    @overload
+    def run(self, prompt: Prompt | None, **options: Unpack[RunOptions]) -> RunResult[Any]: ...
+    def run(self, prompt: Prompt | None, **options: Any) -> RunResult[Any]:
+        return self._portal.call(lambda: self._agent.run(prompt, **options))
+
+    @overload
+    def start(self, prompt: Prompt | None, **options: Unpack[CommonOptions]) -> SyncRun[T]: ...
+    @overload
+    def start(
+        self, prompt: Prompt | None, *, output: type[U], **options: Unpack[CommonOptions]
+    ) -> SyncRun[U]: ...
+    @overload
+    def start(self, prompt: Prompt | None, **options: Unpack[RunOptions]) -> SyncRun[Any]: ...
+    def start(self, prompt: Prompt | None, **options: Any) -> SyncRun[Any]:
+        return SyncRun(self._portal, lambda: self._agent.start(prompt, **options))
+
+    def close(self) -> None:
+        """Close the agent and end its thread. Calling it again repeats the first outcome."""
+        try:
+            self._portal.call(self._agent.aclose)
+        except AgentError as exc:
+            if exc.kind == "invalid_input" and exc.operation is None:
+                raise
+            if exc.operation == "close":
+                self._close_error = exc
+        except KeyboardInterrupt:
+            self._portal.close()
+            raise
+        atexit.unregister(self._close_at_exit)
+        self._portal.close()
+        if self._close_error:
+            raise self._close_error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, exc: BaseException | None, traceback: object) -> None:
+        try:
+            self.close()
+        except AgentError as error:
+            if exc is None:
+                raise
+            add_notes(exc, error.supplementary)
+
+    def _close_at_exit(self) -> None:
+        with contextlib.suppress(AgentError):
+            self.close()

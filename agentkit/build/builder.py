@@ -1,0 +1,219 @@
+"""`AgentBuilder`: describing an agent, in code or from a file."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, Self, overload
+
+from typing_extensions import TypeVar
+
+from agentkit.build.agent import Agent
+from agentkit.build.assembly import assemble
+from agentkit.build.blocking import SyncAgent
+from agentkit.build.building import Building
+from agentkit.contracts.models import Model
+from agentkit.contracts.tools import ApprovalPolicy, Tool
+from agentkit.hosting.config import AgentConfig, Given
+from agentkit.hosting.source import Source
+from agentkit.run.options import Instructions
+
+T = TypeVar("T", default=str)
+
+_Words = Mapping[str, Any] | None
+
+
+class AgentBuilder(Generic[T]):
+    """Collects what an agent is to be. The `with_*` methods change it and return it.
+
+    They do no I/O and raise nothing: `build()` reports every mistake. Tools, toolsets, providers and
+    middleware add up; any other call replaces the one before.
+
+    Where a method takes `use`, that is a plugin's name or a ready object, and defaults to `name`. The
+    builder owns such an object unless it is lent with `owned=False`. Other words are the plugin's settings,
+    and `settings` passes those whose names collide.
+    """
+
+    @overload
+    def __init__(self: AgentBuilder[str], name: str = "agent") -> None: ...
+    @overload
+    def __init__(self, name: str = "agent", *, output: type[T]) -> None: ...
+    @overload
+    def __init__(self: AgentBuilder[Any], name: str = "agent", *, output: object) -> None: ...
+    def __init__(self, name: str = "agent", *, output: object = str) -> None:
+        self._config = AgentConfig()
+        self._config.set("name", name)
+        self._config.set("output", output)
+
+    @staticmethod
+    def from_file(path: str | os.PathLike[str]) -> AgentBuilder[Any]:
+        """Read a YAML, TOML or JSON file, which is as trusted as code.
+
+        A file that cannot be read or parsed raises here. Mistakes within it are reported by `build()`.
+        """
+        from agentkit.hosting.documents import read_document
+
+        return _from_data(*read_document(path))
+
+    @staticmethod
+    def from_config(config: Mapping[str, Any]) -> AgentBuilder[Any]:
+        """Read a mapping with the keys of a config file."""
+        from agentkit.hosting.documents import check_mapping
+
+        return _from_data(check_mapping(config), Source(loose=True))
+
+    def copy(self) -> Self:
+        """Return a builder that goes its own way from here."""
+        fork = copy.copy(self)
+        fork._config = self._config.copy()
+        return fork
+
+    def with_instructions(self, instructions: Instructions | None) -> Self:
+        """Text, or a function of the `RunContext` that is called once for each run."""
+        return self._set("instructions", instructions)
+
+    def with_model(
+        self,
+        *candidates: str | Model,
+        fallback: str | Model | Sequence[str | Model] = (),
+        owned: bool = True,
+        **settings: Any,
+    ) -> Self:
+        """The first usable candidate becomes the model. `settings` are those of `ModelSettings`."""
+        flat = [
+            each for given in candidates for each in (given if isinstance(given, list | tuple) else (given,))
+        ]
+        self._set("model", flat[0] if len(flat) == 1 and flat[0] is not None else flat)
+        self._set("fallback", fallback)._set("model_settings", settings)
+        self._config.hand_over_models(owned=owned)
+        return self
+
+    def with_tools(self, *tools: Callable[..., Any] | Tool) -> Self:
+        """Functions with typed parameters, sync or async, and `Tool` values."""
+        for each in tools:
+            self._config.tools.append(Given(each, ("tools", len(self._config.tools))))
+        return self
+
+    def with_tool_selection(self, names: Iterable[str] | None) -> Self:
+        """Offer only these tools. `[]` offers none, and None all."""
+        return self._set("tool_selection", list(names) if isinstance(names, list) else names)
+
+    def with_approval(self, policy: ApprovalPolicy) -> Self:
+        """The policy of tools that have none of their own or of their toolset's. `"deny"` beats all."""
+        return self._set("approval", policy)
+
+    def with_limits(self, **limits: Any) -> Self:
+        """The keywords are those of `Limits`."""
+        return self._set("limits", limits)
+
+    def with_plugin(self, name: str, plugin: object) -> Self:
+        """Make a module or an object with hooks known by `name`, as if it were installed."""
+        self._config.plugins[str(name)] = Given(plugin, ("plugins", str(name)))
+        return self
+
+    def with_provider(
+        self,
+        name: str | object,
+        /,
+        *,
+        use: object = None,
+        owned: bool = True,
+        settings: _Words = None,
+        **more: Any,
+    ) -> Self:
+        """A provider, for models named `"name:model"`. It is opened only if one of them is tried."""
+        return self._add("provider", name, use=use, owned=owned, settings=settings, **more)
+
+    def with_toolset(
+        self,
+        name: str | object,
+        /,
+        *,
+        use: object = None,
+        owned: bool = True,
+        settings: _Words = None,
+        **more: Any,
+    ) -> Self:
+        """A toolset. It also takes `prefix`, `include`, `exclude`, `optional` and `approval`."""
+        return self._add("toolset", name, use=use, owned=owned, settings=settings, **more)
+
+    def with_store(
+        self,
+        name: str | object,
+        /,
+        *,
+        use: object = None,
+        owned: bool = True,
+        settings: _Words = None,
+        **more: Any,
+    ) -> Self:
+        """The `StateStore` that keeps conversations."""
+        return self._add("store", name, use=use, owned=owned, settings=settings, **more)
+
+    def with_memory(
+        self,
+        name: str | object,
+        /,
+        *,
+        use: object = None,
+        owned: bool = True,
+        settings: _Words = None,
+        **more: Any,
+    ) -> Self:
+        """The `MemoryStore` that keeps long-term memory."""
+        return self._add("memory", name, use=use, owned=owned, settings=settings, **more)
+
+    def with_runtime(
+        self,
+        name: str | object,
+        /,
+        *,
+        use: object = None,
+        owned: bool = True,
+        settings: _Words = None,
+        **more: Any,
+    ) -> Self:
+        """The `Runtime` that carries out runs, in place of the built-in loop."""
+        return self._add("runtime", name, use=use, owned=owned, settings=settings, **more)
+
+    def with_middleware(
+        self,
+        name: str | object,
+        /,
+        *,
+        use: object = None,
+        owned: bool = True,
+        settings: _Words = None,
+        **more: Any,
+    ) -> Self:
+        """A `Middleware`. The first one given is the outermost."""
+        return self._add("middleware", name, use=use, owned=owned, settings=settings, **more)
+
+    def build(self) -> Building[Agent[T]]:
+        """Await it, or use it in `async with`. It gives a whole agent, or one `AgentError` with all closed."""
+        return Building(functools.partial(assemble, self._config.copy()))
+
+    def build_sync(self) -> SyncAgent[T]:
+        """The same, blocking."""
+        return SyncAgent(self.build())
+
+    def _set(self, key: str, value: object) -> Self:
+        self._config.set(key, value)
+        return self
+
+    def _add(self, kind: str, name: object, /, **words: Any) -> Self:
+        self._config.add(kind, name, words)
+        return self
+
+
+def _from_data(data: dict[str, Any], source: Source) -> AgentBuilder[Any]:
+    from agentkit.hosting.config_files import config_from_data
+    from agentkit.hosting.variables import expand
+
+    data, problems = expand(data, source)
+    builder: AgentBuilder[Any] = AgentBuilder()
+    builder._config = config_from_data(data, source)
+    builder._config.problems[:0] = problems
+    return builder

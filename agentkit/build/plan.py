@@ -1,0 +1,218 @@
+"""Checking all of a config that can be checked before anything opens."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from pydantic import Field
+
+from agentkit.build.claims import claim_objects
+from agentkit.build.models import NAME_HINT, Models, implied_provider, split_name
+from agentkit.build.planner import Planner
+from agentkit.contracts.errors import AgentError, combine, did_you_mean
+from agentkit.contracts.settings import Limits, ModelSettings, Settings
+from agentkit.contracts.tools import Tool
+from agentkit.hosting.components import Component, is_context_manager, lacking
+from agentkit.hosting.config import TOOLSET_OPTIONS, AgentConfig, ComponentConfig, Given
+from agentkit.hosting.discovery import installed
+from agentkit.hosting.ownership import Owner
+from agentkit.hosting.source import CODE
+from agentkit.hosting.validation import as_text, validate
+from agentkit.tools.catalog import ToolsetOptions, ToolSource, check_tool, merge, missing, safe_tool_name
+from agentkit.tools.functions import as_tool
+
+S = TypeVar("S", bound=Settings)
+
+_POLICIES = ("allow", "deny", "ask")
+
+
+class _Selection(Settings):
+    tool_selection: tuple[str, ...] | None = Field(default=None)
+
+
+@dataclass(slots=True, repr=False)
+class Plan:
+    """A config with no known mistake. Nothing in it is open yet."""
+
+    models: Models
+    limits: Limits
+    name: str = ""
+    instructions: Any = None
+    approval: Any = None
+    settings: ModelSettings = field(default_factory=ModelSettings)
+    candidates: list[Any] = field(default_factory=list)
+    own_tools: list[tuple[str, Tool]] = field(default_factory=list)
+    selection: tuple[str, ...] | None = None
+    toolsets: list[ToolSource] = field(default_factory=list)
+    components: dict[str, list[Component]] = field(default_factory=dict)
+    """The store, memory, runtime and middleware, by kind."""
+
+    @property
+    def offers_tools(self) -> bool:
+        return bool(self.own_tools or self.toolsets) and self.selection != ()
+
+    def single(self, kind: str) -> Component | None:
+        return next(iter(self.components.get(kind, ())), None)
+
+
+class Checker:
+    """Makes a `Plan`, or raises every problem at once. Creating it takes ownership of the given objects."""
+
+    def __init__(self, config: AgentConfig, owner: Owner) -> None:
+        self._config = config
+        # Copies, since a builder may be built again and these errors gain supplementary ones.
+        self._problems = [Given(None, ()).locate(problem, "config") for problem in config.problems]
+        objects = claim_objects(config, owner, self._problems)
+        limits = self._limits()
+        owner.close_timeout = limits.close_timeout
+        self._plan = Plan(Models(), limits)
+        self._planner = Planner(
+            owner, objects, config.plugins, limits.open_timeout, self._plan.models.embedder
+        )
+        self._plan.models.planner = self._planner
+        for component in objects.values():
+            component.open_timeout = limits.open_timeout
+
+    async def check(self) -> Plan:
+        await self._check_values()
+        await self._check_tools()
+        for config in self._config.components.values():
+            await self._check_component(config)
+        await self._check_models()
+        if self._problems:
+            raise combine(self._problems)
+        return self._plan
+
+    def _section(self, schema: type[S], key: str) -> S | None:
+        given = self._config.get(key)
+        return validate(
+            schema, {} if given.value is None else given.value, given.source, given.path, self._problems
+        )
+
+    def _limits(self) -> Limits:
+        if limits := self._section(Limits, "limits"):
+            return limits
+        # The failed build still has objects to close, and plugins to load, within the times that were meant.
+        given = self._config.get("limits").value
+        times = (
+            {k: v for k, v in given.items() if k in ("open_timeout", "close_timeout")}
+            if isinstance(given, dict)
+            else {}
+        )
+        return validate(Limits, times, CODE, (), []) or Limits()
+
+    def _text(self, key: str) -> Any:
+        given = self._config.get(key)
+        return as_text(given.value, given.source, given.path)
+
+    def _refuse(self, key: str, text: str, **fields: Any) -> None:
+        self._problems.append(self._config.get(key).problem(text, **fields))
+
+    async def _check_values(self) -> None:
+        plan = self._plan
+        plan.name, plan.instructions = self._text("name"), self._text("instructions")
+        if not (isinstance(plan.name, str) and plan.name.strip()):
+            self._refuse("name", "should be text that is not blank")
+        if not (isinstance(plan.instructions, str | None) or callable(plan.instructions)):
+            self._refuse("instructions", "should be text, or in code a function of the RunContext")
+        if self._config.get("output").value not in (None, str):
+            self._refuse("output", "only text output is supported", kind="unsupported")
+        plan.settings = self._section(ModelSettings, "model_settings") or plan.settings
+        plan.approval = await self._policy(self._config.get("approval"))
+
+    async def _policy(self, given: Given) -> Any:
+        policy = given.value
+        if isinstance(policy, str) and ":" in policy:
+            policy = await self._planner.imported(given, self._problems)
+        if policy is None or callable(policy) or (isinstance(policy, str) and policy in _POLICIES):
+            return policy
+        self._problems.append(
+            given.problem(f"should be a function or a policy{did_you_mean(policy, _POLICIES)}")
+        )
+        return None
+
+    async def _check_tools(self) -> None:
+        plan, known = self._plan, len(self._problems)
+        for given in self._config.tools:
+            before = len(self._problems)
+            function = await self._planner.imported(given, self._problems)
+            try:
+                if len(self._problems) == before:
+                    tool = check_tool(as_tool(function))
+                    name = safe_tool_name(tool.name)
+                    label = f"tools[{given.path[-1]}]" if isinstance(given.path[-1], int) else "tools"
+                    plan.own_tools.append((label, tool if name == tool.name else replace(tool, name=name)))
+            except AgentError as exc:
+                self._problems.append(given.locate(exc, "config"))
+        all_known = len(self._problems) == known and not self._config.of_kind("toolset")
+        tools = merge(plan.own_tools, self._problems)
+        given = self._config.get("tool_selection")
+        if valid := validate(
+            _Selection, {"tool_selection": given.value}, given.source, given.path[:-1], self._problems
+        ):
+            plan.selection = valid.tool_selection
+        if all_known:
+            self._problems += missing(plan.selection or (), tools, "tool_selection")
+
+    async def _check_component(self, config: ComponentConfig) -> None:
+        if config.kind == "provider":
+            await self._check_provider(config)
+            return
+        planned = await self._planner.plan(config, self._problems)
+        if config.kind == "toolset":
+            at = config.words
+            words = {name: at.value[name] for name in TOOLSET_OPTIONS if at.value.get(name) is not None}
+            words["approval"] = await self._policy(
+                Given(words.get("approval"), (*at.path, "approval"), at.source)
+            )
+            options = validate(ToolsetOptions, words, at.source, at.path, self._problems)
+            if planned and options:
+                self._plan.toolsets.append(ToolSource(planned.component, options))
+        elif planned:
+            self._plan.components.setdefault(config.kind, []).append(planned.component)
+            given_tools = self._config.tools or self._config.of_kind("toolset")
+            if (
+                config.kind == "runtime"
+                and given_tools
+                and not getattr(planned.target, "accepts_tools", True)
+            ):
+                text = "runs its own tools, and cannot take the agent's"
+                fields = {"detail": "capability_not_supported", "hint": "Remove `tools` and `toolsets`."}
+                self._problems.append(config.words.problem(text, kind="unsupported", **fields))
+
+    async def _check_provider(self, config: ComponentConfig) -> None:
+        found: list[AgentError] = []
+        planned = await self._planner.plan(config, found)
+        self._plan.models.providers[config.name] = planned.component if planned else found[0]
+        # Among several candidates, one whose extra is not installed is skipped like any other that cannot serve.
+        names = [given.value for given in self._config.get("model").items()]
+        named = any(isinstance(name, str) and name.startswith(f"{config.name}:") for name in names)
+        if not (named and len(names) > 1 and [error.detail for error in found] == ["missing_dependency"]):
+            self._problems += found
+
+    async def _check_models(self) -> None:
+        candidates = self._config.get("model").items()
+        self._plan.candidates = [given.value for given in candidates]
+        if not candidates and not self._config.of_kind("runtime"):
+            self._refuse("model", "is required", hint=NAME_HINT)
+        for given in (*candidates, *self._config.get("fallback").items()):
+            await self._check_model(given)
+
+    async def _check_model(self, given: Given) -> None:
+        providers = self._plan.models.providers
+        if not isinstance(given.value, str):
+            if not is_context_manager(given.value) and (text := lacking("model", given.value)):
+                self._problems.append(given.problem(text, hint=NAME_HINT))
+        elif (parts := split_name(given.value)) is None:
+            self._problems.append(given.problem("needs a provider and a model", hint=NAME_HINT))
+        elif parts[0] not in providers:
+            near = did_you_mean(parts[0], providers) if parts[0] not in installed("provider") else ""
+            if "did you mean" in near and parts[0] not in self._config.plugins:
+                self._problems.append(
+                    given.problem(
+                        f"there is no such provider{near}", phase="discovery", detail="plugin_not_found"
+                    )
+                )
+            else:
+                await self._check_provider(implied_provider(parts[0], given))

@@ -1,0 +1,36 @@
+"""Middleware: optional wrappers around a run, a model call and a tool call."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from agentkit.contracts.context import RunContext, ToolContext
+from agentkit.contracts.messages import Message, ToolCall
+from agentkit.contracts.models import ModelRequest, ModelResponse
+
+
+class Middleware:
+    """The three wrappers, each passing straight through. Subclassing is optional: any object with one or
+    more of these methods will do. The first middleware given is the outermost.
+
+    A wrapper may change what it passes to `proceed`, change the result, skip the call, or raise.
+    """
+
+    async def around_run(
+        self, prompt: Message | None, run: RunContext, proceed: Callable[[Message | None], Awaitable[Any]]
+    ) -> Any:
+        """Wrap a run, and return its output. `prompt` is None when the run is being resumed."""
+        return await proceed(prompt)
+
+    async def around_model(
+        self, request: ModelRequest, proceed: Callable[[ModelRequest], Awaitable[ModelResponse]]
+    ) -> ModelResponse:
+        """Wrap each attempt at a model call."""
+        return await proceed(request)
+
+    async def around_tool(
+        self, call: ToolCall, run: ToolContext, proceed: Callable[[ToolCall], Awaitable[Any]]
+    ) -> Any:
+        """Wrap a tool call, and return the tool's value."""
+        return await proceed(call)

@@ -1,0 +1,79 @@
+"""Runtimes: whatever carries out a run. The built-in loop is one of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol
+
+from agentkit.contracts.commands import Command
+from agentkit.contracts.context import RunContext
+from agentkit.contracts.messages import Message, ToolCall
+from agentkit.contracts.models import ModelResponse
+from agentkit.contracts.settings import Limits
+from agentkit.contracts.tools import Tool
+from agentkit.contracts.usage import Usage
+
+
+class RunSpec(Protocol):
+    """What a runtime is asked to do, and the services of the run that it may use."""
+
+    @property
+    def run(self) -> RunContext: ...
+
+    @property
+    def instructions(self) -> str | None: ...
+
+    @property
+    def history(self) -> Sequence[Message]:
+        """What came before this run."""
+
+    @property
+    def messages(self) -> Sequence[Message]:
+        """This run's messages so far, the prompt first."""
+
+    @property
+    def tools(self) -> Sequence[Tool]: ...
+
+    @property
+    def limits(self) -> Limits: ...
+
+    def emit(self, type: str, /, **fields: Any) -> None:
+        """Report an event, such as `emit("text_delta", text="Hi")`. The run stamps it."""
+
+    async def record(self, message: Message) -> None:
+        """Add a message to the run, and report it."""
+
+    def add_usage(self, model: str, usage: Usage) -> None:
+        """Count what a model that the runtime called itself has used."""
+
+    async def call_model(self) -> ModelResponse:
+        """Take one turn with the agent's model, within its limits, and record the reply."""
+
+    async def call_tools(self, calls: Sequence[ToolCall]) -> None:
+        """Run the agent's tools for these calls, in parallel, and record one result for each."""
+
+
+class RuntimeSession(Protocol):
+    """One run, in a runtime's hands."""
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        """The runtime's capabilities, or fewer."""
+
+    async def intervene(self, command: Command) -> None:
+        """Accept a command within `capabilities`, or raise."""
+
+    async def result(self) -> Any:
+        """Carry the run to its end, and return the answer. It is cancelled if the run is ended first."""
+
+
+class Runtime(Protocol):
+    """Carries out runs. With `accepts_tools = False`, on it or on its plugin, giving it tools is an error."""
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        """Out of `inject_message`, `cancel`, `pause_resume`, `update_budget` and `respond_to_approval`."""
+
+    def start(self, spec: RunSpec) -> AbstractAsyncContextManager[RuntimeSession]:
+        """Return the session for one run. Leaving it must end all of that run's work."""

@@ -1,0 +1,127 @@
+"""What an agent is to be, as it was given in code or in a file. Nothing here is checked yet."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.hooks import hook_name
+from agentkit.contracts.redaction import safe_name
+from agentkit.hosting.source import CODE, KeyPath, Source
+
+SECTIONS = {"provider": "providers", "toolset": "toolsets", "middleware": "middleware"}
+"""The kinds that add up, and their keys. An agent has one of each other kind, under the kind's own name."""
+
+TOOLSET_OPTIONS = ("prefix", "include", "exclude", "optional", "approval")
+
+_counter = itertools.count()
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Given:
+    """A value, and the place where it was given."""
+
+    value: Any
+    path: KeyPath
+    source: Source = CODE
+
+    def problem(self, text: str, **fields: Any) -> AgentError:
+        return self.source.problem(self.path, text, **fields)
+
+    def locate(self, error: AgentError, phase: str = "discovery") -> AgentError:
+        """Return `error` as a build's problem with this value."""
+        fields = {"kind": error.kind, "detail": error.detail, "hint": error.hint}
+        return self.problem(error.message, phase=phase, cause=error, **fields)
+
+    def items(self) -> list[Given]:
+        """The items of a list. Nothing is an empty list, and any other value a list of one."""
+        if isinstance(self.value, list | tuple):
+            return [Given(item, (*self.path, index), self.source) for index, item in enumerate(self.value)]
+        return [] if self.value is None else [self]
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class ComponentConfig:
+    """One component. `words.value` is all that came with it but `use` and `owned`."""
+
+    kind: str
+    name: str
+    use: Any
+    words: Given
+    owned: bool = True
+    order: int = field(default_factory=_counter.__next__)
+
+    @property
+    def label(self) -> str:
+        return f"{SECTIONS.get(self.kind, self.kind)}.{safe_name(self.name)}"
+
+    @property
+    def is_object(self) -> bool:
+        """Whether `use` is a ready component, as opposed to a plugin or its name."""
+        return not isinstance(self.use, str) and not hasattr(self.use, hook_name(self.kind))
+
+
+@dataclass(slots=True, repr=False)
+class AgentConfig:
+    """`handed` keeps every object that was given, even one since replaced, for a build must close it."""
+
+    values: dict[str, Given] = field(default_factory=dict)
+    tools: list[Given] = field(default_factory=list)
+    plugins: dict[str, Given] = field(default_factory=dict)
+    components: dict[tuple[str, str], ComponentConfig] = field(default_factory=dict)
+    handed: list[ComponentConfig] = field(default_factory=list)
+    problems: list[AgentError] = field(default_factory=list)
+
+    def copy(self) -> AgentConfig:
+        return replace(self, **{name: getattr(self, name).copy() for name in self.__slots__})
+
+    def get(self, key: str) -> Given:
+        return self.values.get(key) or Given(None, (key,))
+
+    def set(self, key: str, value: Any, source: Source = CODE, within: KeyPath = ()) -> None:
+        self.values[key] = Given(value, (*within, key), source)
+
+    def of_kind(self, kind: str) -> list[ComponentConfig]:
+        return [component for component in self.components.values() if component.kind == kind]
+
+    def hand_over_models(self, *, owned: bool) -> None:
+        for given in (*self.get("model").items(), *self.get("fallback").items()):
+            if not isinstance(given.value, str):
+                self.handed.append(
+                    ComponentConfig("model", object_name(given.value), given.value, given, owned)
+                )
+
+    def add(self, kind: str, name: Any, words: Mapping[str, Any], at: Given | None = None) -> None:
+        """Add a component, or replace the one in its place. An object may stand in place of `name`."""
+        words = dict(words)
+        use, owned = words.pop("use", None), words.pop("owned", True)
+        if not isinstance(name, str):
+            use, name = name if use is None else use, self._free_name(kind, name)
+        several = kind in SECTIONS
+        at = at or Given(None, (SECTIONS[kind], name) if several else (kind,))
+        component = ComponentConfig(kind, name, name if use is None else use, replace(at, value=words), owned)
+        key = (kind, name if several else "")
+        self.components.pop(key, None)
+        self.components[key] = component
+        if component.is_object:
+            self.handed.append(component)
+
+    def _free_name(self, kind: str, value: object) -> str:
+        """Two objects of one class are two components."""
+        base = name = object_name(value)
+        for number in itertools.count(2):
+            if (kind, name) not in self.components or self.components[kind, name].use is value:
+                break
+            name = f"{base}-{number}"
+        return name
+
+
+def object_name(value: object) -> str:
+    try:
+        name = getattr(value, "name", None)
+    except Exception:
+        name = None
+    return name if isinstance(name, str) and name else type(value).__name__

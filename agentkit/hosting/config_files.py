@@ -1,0 +1,85 @@
+"""From the keys of a config file to an `AgentConfig`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from agentkit.contracts.errors import did_you_mean
+from agentkit.hosting.config import SECTIONS, AgentConfig, Given
+from agentkit.hosting.source import KeyPath, Source
+from agentkit.hosting.validation import as_text
+
+VALUE_KEYS = (
+    "name",
+    "instructions",
+    "output",
+    "model",
+    "fallback",
+    "model_settings",
+    "tool_selection",
+    "approval",
+    "limits",
+)
+_SEVERAL = {key: kind for kind, key in SECTIONS.items()}
+_SINGLE = ("store", "memory", "runtime")
+KEYS = (*VALUE_KEYS, *_SEVERAL, *_SINGLE, "tools", "plugins", "$schema")
+
+
+def config_from_data(data: Mapping[str, Any], source: Source, within: KeyPath = ()) -> AgentConfig:
+    """Read an agent's keys, found at `within` in their file. Mistakes are kept for `build()` to report."""
+    config = AgentConfig()
+    config.set("name", source.file.stem if source.file else "agent", source, within)
+    for key, value in data.items():
+        given = Given(value, (*within, key), source)
+        if key not in KEYS:
+            config.problems.append(given.problem("unknown key" + did_you_mean(key, KEYS)))
+        elif value is None or (value == {} and key != "recall") or key == "$schema":
+            continue
+        elif key in VALUE_KEYS:
+            config.values[key] = given
+        elif key == "tools":
+            config.tools += given.items()
+        elif key == "plugins":
+            config.plugins |= _entries(config, given)
+        elif key in _SINGLE:
+            _add_unnamed(config, key, given)
+        elif isinstance(value, Mapping):
+            for name, entry in _entries(config, given).items():
+                _add_named(config, _SEVERAL[key], name, entry)
+        else:
+            for item in given.items():
+                _add_unnamed(config, _SEVERAL[key], item)
+    config.hand_over_models(owned=True)
+    return config
+
+
+def _entries(config: AgentConfig, given: Given) -> dict[str, Given]:
+    if not isinstance(given.value, Mapping):
+        config.problems.append(given.problem("should be a mapping"))
+        return {}
+    return {str(name): Given(item, (*given.path, name), given.source) for name, item in given.value.items()}
+
+
+def _add_named(config: AgentConfig, kind: str, name: str, given: Given) -> None:
+    if isinstance(given.value, list | bool | int | float):
+        config.problems.append(given.problem("should be a plugin's name, or a mapping of settings"))
+    elif (kind, name) in config.components:
+        config.problems.append(given.problem("is given twice; use a mapping, with a name for each"))
+    else:
+        words = dict(given.value) if isinstance(given.value, Mapping) else {"use": given.value}
+        words["use"] = as_text(words.get("use"), given.source, (*given.path, "use"))
+        config.add(kind, name, words, given)
+
+
+def _add_unnamed(config: AgentConfig, kind: str, given: Given) -> None:
+    """A component as `sqlite`, `{use: sqlite, path: x}` or `{sqlite: {path: x}}`."""
+    value = given.value
+    use = value.get("use") if isinstance(value, Mapping) else value
+    if use is not None:
+        _add_named(config, kind, use if isinstance(use, str) else kind, given)
+    elif value and len(value) == 1 and isinstance(next(iter(value.values())), Mapping | None):
+        for name, entry in _entries(config, given).items():
+            _add_named(config, kind, name, entry)
+    else:
+        config.problems.append(given.problem(f"needs `use`, the name of a {kind} plugin"))

@@ -1,0 +1,94 @@
+"""Finding installed plugins by their entry points, without importing any."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.metadata
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from agentkit.contracts.errors import AgentError, did_you_mean
+from agentkit.contracts.hooks import GROUPS
+from agentkit.contracts.redaction import safe_name
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One package's claim to a plugin name."""
+
+    point: importlib.metadata.EntryPoint
+    distribution: importlib.metadata.Distribution
+
+    @property
+    def package(self) -> str:
+        return str(self.distribution.metadata["Name"] or "unnamed")
+
+    @property
+    def version(self) -> str:
+        return str(self.distribution.metadata["Version"] or "")
+
+
+_Index = dict[str, dict[str, list[Entry]]]
+_cached: tuple[object, _Index] = (None, {})
+
+
+def installed(kind: str, *, fresh: bool = False) -> Mapping[str, Sequence[Entry]]:
+    """Return every claim to each name of this kind. The index is read again when `sys.path` changes."""
+    global _cached
+    state = [(folder, _changed_at(folder)) for folder in sys.path]
+    if fresh or _cached[0] != state:
+        _cached = (state, _scan())
+    return _cached[1].get(GROUPS[kind], {})
+
+
+def find_entry(kind: str, name: str) -> Entry:
+    """Return the one package's entry point for a name."""
+    entries = installed(kind).get(name) or installed(kind, fresh=True).get(name)
+    if not entries:
+        other = next((each for each in GROUPS if name in installed(each)), None)
+        nearest = f"; it is a {other} plugin" if other else did_you_mean(name, installed(kind))
+        raise AgentError(
+            "invalid_config",
+            f'no {kind} plugin is named "{safe_name(name)}"{nearest}',
+            detail="plugin_not_found",
+            hint="Install its package, or name a plugin with `use`. `agentkit plugins` lists those installed.",
+        )
+    if len(entries) > 1:
+        packages = " and ".join(safe_name(entry.package) for entry in entries)
+        raise AgentError(
+            "invalid_config",
+            f'the {kind} plugin "{safe_name(name)}" is claimed by {packages}',
+            detail="plugin_clash",
+            hint="Uninstall one of them, or choose with with_plugin().",
+        )
+    return entries[0]
+
+
+def _changed_at(folder: str) -> int:
+    try:
+        return os.stat(folder or ".").st_mtime_ns
+    except (OSError, TypeError, ValueError):
+        return 0
+
+
+def _scan() -> _Index:
+    index: _Index = {}
+    for distribution in importlib.metadata.distributions():
+        # `entry_points()` would let one package's malformed file hide every other package's plugins.
+        with contextlib.suppress(Exception):
+            if "agentkit." not in (distribution.read_text("entry_points.txt") or ""):
+                continue
+            for point in distribution.entry_points:
+                entry = Entry(point, distribution)
+                claims = index.setdefault(point.group, {}).setdefault(point.name, [])
+                # A package that stands twice on the path does not clash with itself.
+                if not any(_normal(claim.package) == _normal(entry.package) for claim in claims):
+                    claims.append(entry)
+    return index
+
+
+def _normal(package: str) -> str:
+    return re.sub(r"[-_.]+", "-", package).lower()

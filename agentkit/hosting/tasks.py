@@ -1,0 +1,72 @@
+"""Running other people's code in tasks, and waiting for it under cancellation."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, NamedTuple
+
+# The loop holds tasks weakly. One that was given up on must still be able to finish.
+_alive: set[asyncio.Task[Any]] = set()
+
+
+class Outcome(NamedTuple):
+    """What a task returned or raised."""
+
+    value: Any = None
+    error: BaseException | None = None
+
+    def unwrap(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value
+
+
+def spawn(name: str, function: Callable[..., Awaitable[Any]], *args: Any) -> asyncio.Task[Outcome]:
+    """Start a task that raises nothing: a `SystemExit` in a bare task would stop the whole event loop."""
+    task = asyncio.get_running_loop().create_task(_capture(function, args), name=f"agentkit {name}")
+    _alive.add(task)
+    task.add_done_callback(_alive.discard)
+    return task
+
+
+async def _capture(function: Callable[..., Awaitable[Any]], args: tuple[Any, ...]) -> Outcome:
+    try:
+        return Outcome(await function(*args))
+    except BaseException as exc:
+        return Outcome(error=exc)
+
+
+def outcome(task: asyncio.Task[Outcome]) -> Outcome:
+    """The outcome of a finished task from `spawn`, which may have been cancelled before its first step."""
+    return Outcome(error=asyncio.CancelledError()) if task.cancelled() else task.result()
+
+
+def cancelling() -> bool:
+    """Whether the current task has been asked to stop."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+def must_pass(exc: BaseException) -> bool:
+    """Whether `exc` is an interruption, as opposed to a failure such as a plugin's stray `CancelledError`."""
+    if isinstance(exc, asyncio.CancelledError):
+        return cancelling()
+    return isinstance(exc, KeyboardInterrupt | GeneratorExit)
+
+
+async def wait_for_all(tasks: Iterable[asyncio.Future[Any]], timeout: float | None = None) -> None:
+    """Wait until the tasks are done or the time is up. Being cancelled does not cancel them."""
+    if pending := [task for task in tasks if not task.done()]:
+        await asyncio.wait(pending, timeout=timeout)
+
+
+async def see_through(task: asyncio.Future[Any], *, patient: bool = True) -> None:
+    """Wait for cleanup. A first cancellation is raised when it is over, and a second one at once."""
+    patient = patient and not cancelling()
+    try:
+        await wait_for_all([task])
+    except asyncio.CancelledError:
+        if patient:
+            await wait_for_all([task])
+        raise

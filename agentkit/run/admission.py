@@ -1,0 +1,68 @@
+"""Which of an agent's runs may work now, and which wait."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+from agentkit.contracts.errors import AgentError
+from agentkit.hosting.tasks import Outcome
+
+# The runs that the current task is working for, outermost first. Tasks and tool threads inherit it.
+_within: ContextVar[tuple[Ticket, ...]] = ContextVar("agentkit_runs", default=())
+
+
+class Admission:
+    """An agent's live runs."""
+
+    def __init__(self, concurrent_runs: int) -> None:
+        self.slots = asyncio.Semaphore(concurrent_runs)
+        self.live: dict[Ticket, asyncio.Task[Outcome]] = {}
+        self.closed = False
+
+    def check_open(self, operation: str) -> None:
+        if self.closed:
+            raise AgentError("closed", "the agent is closed", operation=operation, hint="Build another.")
+
+    def enclosing(self) -> list[Ticket]:
+        """This agent's live runs that the caller is a part of."""
+        return [ticket for ticket in _within.get() if ticket in self.live]
+
+    def close(self) -> dict[asyncio.Task[Outcome], str]:
+        """End every run, and return their tasks."""
+        self.closed = True
+        for ticket in self.live:
+            ticket.stop("the agent was closed")
+        return dict.fromkeys(self.live.values(), "a run")
+
+
+class Ticket:
+    """One run's place, from its start until it has wholly ended."""
+
+    def __init__(self, admission: Admission, stop: Callable[[str], Any]) -> None:
+        self._admission, self.stop = admission, stop
+        self._has_slot = False
+
+    async def wait(self) -> None:
+        """Return when the run may work. From then on, the calling task counts as inside it."""
+        admission = self._admission
+        if admission.slots.locked() and admission.enclosing():
+            raise AgentError(
+                "limit",
+                "a run started inside another would wait for it for ever: concurrent_runs is used up",
+                detail="concurrent_runs",
+                operation="run",
+                phase="request",
+                hint="Raise limits.concurrent_runs.",
+            )
+        await admission.slots.acquire()
+        self._has_slot = True
+        _within.set((*_within.get(), self))
+
+    def leave(self) -> None:
+        del self._admission.live[self]
+        del self.stop  # A task that outlives the run may still hold this ticket.
+        if self._has_slot:
+            self._admission.slots.release()

@@ -1,0 +1,67 @@
+"""A run's events: stamped in order, and kept for any number of readers."""
+
+from __future__ import annotations
+
+import asyncio
+from datetime import UTC, datetime
+from typing import Any
+
+from agentkit.contracts.context import RunContext
+from agentkit.contracts.errors import AgentError, did_you_mean
+from agentkit.contracts.events import EVENTS, AnyEvent
+from agentkit.contracts.redaction import safe_name
+
+_REPORTED = {name: kind for name, kind in EVENTS.items() if name not in ("started", "intervened", "stopped")}
+
+
+class Feed:
+    """Writing never waits for a reader. A feed that nobody can read (`watched` is False) keeps nothing."""
+
+    def __init__(self, run: RunContext, *, watched: bool) -> None:
+        self.watched = watched
+        self.events: list[AnyEvent] = []
+        self.closed = False
+        self._run = run
+        self._waiters: list[asyncio.Future[None]] = []
+
+    def emit(self, type: str, /, **fields: Any) -> None:
+        """Add an event of a type that runtimes may report."""
+        if type not in _REPORTED:
+            message = f'a runtime cannot report "{safe_name(type)}"{did_you_mean(type, _REPORTED)}'
+            raise AgentError("integration", message, detail="plugin_broken")
+        self.add(_REPORTED[type], fields)
+
+    def add(self, kind: type[AnyEvent], fields: dict[str, Any]) -> None:
+        if self.watched and not self.closed:
+            run = self._run
+            self.events.append(
+                kind(run.run_id, run.agent, run.attempt, len(self.events), datetime.now(UTC), **fields)
+            )
+            while self._waiters:
+                if not (waiter := self._waiters.pop()).done():
+                    waiter.set_result(None)
+
+    def more(self) -> asyncio.Future[None]:
+        """A future that is done at the next event."""
+        self._waiters = [waiter for waiter in self._waiters if not waiter.done()]
+        self._waiters.append(asyncio.get_running_loop().create_future())
+        return self._waiters[-1]
+
+
+class Reader:
+    """Reads a feed from its first event. It is no generator, so dropping it leaves nothing to close."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed, self._next = feed, 0
+
+    def __aiter__(self) -> Reader:
+        return self
+
+    async def __anext__(self) -> AnyEvent:
+        events = self._feed.events
+        while self._next == len(events):
+            if self._feed.closed:
+                raise StopAsyncIteration
+            await self._feed.more()
+        self._next += 1
+        return events[self._next - 1]

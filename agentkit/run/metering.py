@@ -1,0 +1,146 @@
+"""The wrapper that holds any `Model` to a run's limits, counts its usage and classifies its failures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from agentkit.contracts.errors import AgentError, classify
+from agentkit.contracts.jsonio import dump_json, utf8_size
+from agentkit.contracts.messages import File, Message, ToolResult, encode_once, message_size
+from agentkit.contracts.models import FEATURES, Delta, Model, ModelRequest, ModelResponse
+from agentkit.contracts.redaction import safe_name
+from agentkit.contracts.tools import Tool
+from agentkit.contracts.usage import Usage
+from agentkit.hosting.components import Component
+from agentkit.hosting.tasks import must_pass
+from agentkit.run.budget import Budget, over_limit
+
+# Where a model does not say how large an allowance it takes. Servers refuse one above their cap.
+_SAFE_ALLOWANCE = 4096
+_FAILED = Usage(requests=1)
+
+
+@dataclass(frozen=True, slots=True)
+class ChosenModel:
+    """A model under its `"provider:model"` name, and the component that it lives by."""
+
+    name: str
+    model: Model
+    component: Component | None = None
+
+    @property
+    def features(self) -> frozenset[str]:
+        features = getattr(self.model, "features", None)
+        return FEATURES if features is None else frozenset(features)
+
+    def require(self, needed: set[str]) -> None:
+        if missing := needed - self.features:
+            message = f"{safe_name(self.name)} does not support {', '.join(sorted(missing))}"
+            hint = "Choose a model that does."
+            raise AgentError("unsupported", message, detail="capability_not_supported", hint=hint)
+
+
+class Metered:
+    """One attempt at a model call."""
+
+    def __init__(self, chosen: ChosenModel, budget: Budget) -> None:
+        self.name, self._chosen, self._budget = chosen.name, chosen, budget
+
+    async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
+        request = self._clamp(request)
+        limits = request.limits
+        size = sum(encode_once(request.messages, message_size)) + sum(encode_once(request.tools, _tool_size))
+        if size > limits.request_bytes:
+            raise over_limit("request_bytes", limits.request_bytes, "request", "the request is over")
+        room, live, usage = limits.response_bytes, True, None
+
+        def too_large() -> AgentError:
+            return over_limit("response_bytes", limits.response_bytes, "response", "the reply is over")
+
+        def watch(delta: Delta) -> None:
+            nonlocal room
+            room -= utf8_size(delta.text)
+            if room < 0:
+                raise too_large()
+            if live:
+                emit(delta)
+
+        try:
+            self._check_usable(request)
+            usage = _FAILED
+            response = await self._chosen.model.complete(request, watch)
+            usage = _counted(_checked(response).usage)
+            if room < 0 or message_size(response.message) > limits.response_bytes:
+                raise too_large()
+        except BaseException as exc:
+            if must_pass(exc):
+                raise
+            phase = "response" if room < limits.response_bytes or usage not in (None, _FAILED) else "request"
+            component = safe_name(self.name)
+            error = classify(
+                too_large() if room < 0 else exc,
+                operation="run",
+                phase=phase,
+                component=component,
+                remote=True,
+            )
+            if usage is _FAILED and isinstance(error.usage, Usage):
+                usage = _counted(error.usage)
+            raise error from None
+        finally:
+            live = False
+            if usage:
+                self._budget.add(self.name, usage)
+        return response
+
+    def _clamp(self, request: ModelRequest) -> ModelRequest:
+        asked = [cap for cap in (request.limits.output_tokens, request.settings.max_tokens) if cap]
+        left = self._budget.tokens_left()
+        if left and (
+            asked or left < (getattr(self._chosen.model, "max_output_tokens", None) or _SAFE_ALLOWANCE)
+        ):
+            asked.append(left)
+        if not asked or min(asked) == request.limits.output_tokens:
+            return request
+        return replace(request, limits=request.limits.model_copy(update={"output_tokens": min(asked)}))
+
+    def _check_usable(self, request: ModelRequest) -> None:
+        if self._chosen.component:
+            self._chosen.component.get()
+        if not self._chosen.features >= {"tools", "images", "documents"}:
+            needed = set().union(*encode_once(request.messages, _needs))
+            self._chosen.require(needed | {"tools"} if request.tools else needed)
+
+
+def _checked(response: Any) -> ModelResponse:
+    if (
+        isinstance(response, ModelResponse)
+        and isinstance(response.message, Message)
+        and response.message.role == "assistant"
+        and response.finish in ("stop", "length", "filtered")
+        and isinstance(response.usage, Usage)
+    ):
+        return response
+    hint = 'Return ModelResponse(an assistant Message, finish="stop", "length" or "filtered", usage=Usage()).'
+    raise AgentError("integration", "returned no valid ModelResponse", detail="malformed_response", hint=hint)
+
+
+def _counted(usage: Usage) -> Usage:
+    """A count below zero would give budget back."""
+    counts = (usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.reasoning_tokens)
+    used, made, cached, reasoned = (max(0, int(count or 0)) for count in counts)
+    return Usage(used, made, cached, reasoned, 1, usage.cost)
+
+
+def _tool_size(tool: Tool) -> int:
+    return len(tool.name) + utf8_size(tool.description) + len(dump_json(dict(tool.parameters)))
+
+
+def _needs(message: Message) -> set[str]:
+    parts = [
+        each for part in message.parts for each in (part.files if isinstance(part, ToolResult) else (part,))
+    ]
+    files = [part for part in parts if isinstance(part, File)]
+    return {"images" if file.media_type.startswith("image/") else "documents" for file in files}

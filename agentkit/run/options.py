@@ -1,0 +1,141 @@
+"""The options of a run, and checking them before anything happens."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict, TypeVar
+
+from agentkit.contracts.context import RunContext
+from agentkit.contracts.errors import AgentError, combine, did_you_mean
+from agentkit.contracts.messages import File, Message, Text
+from agentkit.contracts.models import Model
+from agentkit.contracts.redaction import safe_name
+from agentkit.contracts.settings import Limits, ModelSettings, Settings
+from agentkit.hosting.components import lacking
+from agentkit.hosting.source import CODE
+from agentkit.hosting.validation import validate
+
+S = TypeVar("S", bound=Settings)
+Instructions = str | Callable[[RunContext], str | Awaitable[str | None] | None]
+
+_AGENT_WIDE = ("concurrent_runs", "open_timeout")
+
+
+class CommonOptions(TypedDict, total=False):
+    conversation: str | None
+    user: str | None
+    tenant: str | None
+    history: Sequence[Message] | None
+    context: Any
+    decisions: Mapping[str, bool] | None
+    on_approval: Literal["wait", "suspend"] | None
+    attempt: int
+    instructions: Instructions | None
+    model: str | Model | None
+    model_settings: Mapping[str, Any] | ModelSettings | None
+    limits: Mapping[str, Any] | Limits | None
+    tools: Sequence[str] | None
+
+
+class RunOptions(CommonOptions, total=False):
+    """What `run`, `start` and `resume` take. None means the same as leaving an option out.
+
+    For one run, `instructions`, `model` and `output` replace the agent's, `model_settings` and `limits`
+    change the keys that they name, and `tools` narrows the agent's selection.
+    """
+
+    output: Any
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class RunRequest:
+    """A prompt and its options, checked."""
+
+    prompt: Message | None
+    history: tuple[Message, ...]
+    settings: ModelSettings
+    limits: Limits
+    options: RunOptions
+
+
+def invalid_input(message: str, **fields: Any) -> AgentError:
+    return AgentError("invalid_input", message, operation="run", phase="config", **fields)
+
+
+def check_ids(**ids: object) -> None:
+    for name, value in ids.items():
+        if value is not None and not (isinstance(value, str) and value.strip()):
+            raise invalid_input(f"{name}: should be text that is not blank")
+
+
+def _is_names(value: Any) -> bool:
+    return isinstance(value, list | tuple | set | frozenset) and all(isinstance(name, str) for name in value)
+
+
+def _is_decisions(value: Any) -> bool:
+    return isinstance(value, Mapping) and all(
+        isinstance(k, str) and isinstance(v, bool) for k, v in value.items()
+    )
+
+
+_CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
+    "history": (
+        lambda v: isinstance(v, Sequence) and set(map(type, v)) <= {Message} and v != "",
+        "a list of Message",
+    ),
+    "decisions": (_is_decisions, "a mapping of call ids to True or False"),
+    "on_approval": (lambda v: v in ("wait", "suspend"), '"wait" or "suspend"'),
+    "attempt": (lambda v: type(v) is int and v >= 0, "a whole number"),
+    "instructions": (lambda v: isinstance(v, str) or callable(v), "text, or a function of the RunContext"),
+    "model": (lambda v: isinstance(v, str) or not lacking("model", v), '"provider:model", or a Model'),
+    "tools": (_is_names, "a list of tool names"),
+}
+
+
+def check_request(prompt: object, options: RunOptions, settings: ModelSettings, limits: Limits) -> RunRequest:
+    """Raises `invalid_input`. `settings` and `limits` are the agent's."""
+    for name, value in options.items():
+        if name not in RunOptions.__optional_keys__:
+            raise invalid_input(
+                f"{safe_name(name)}: unknown option{did_you_mean(name, RunOptions.__optional_keys__)}"
+            )
+        if name in ("conversation", "user", "tenant"):
+            check_ids(**{name: value})
+        elif value is not None and name in _CHECKS and not _CHECKS[name][0](value):
+            raise invalid_input(f"{name}: should be {_CHECKS[name][1]}")
+    own_limits = _changed(limits, options.get("limits"), "limits")
+    for name in _AGENT_WIDE:
+        if getattr(own_limits, name) != getattr(limits, name):
+            raise invalid_input(
+                f"limits.{name}: belongs to the agent, not to one run", hint="Use with_limits()."
+            )
+    return RunRequest(
+        None if prompt is None else _as_message(prompt),
+        tuple(options.get("history") or ()),
+        _changed(settings, options.get("model_settings"), "model_settings"),
+        own_limits,
+        options,
+    )
+
+
+def _as_message(prompt: Any) -> Message:
+    if isinstance(prompt, Message) and prompt.role == "user":
+        message = prompt
+    else:
+        parts = prompt if isinstance(prompt, list | tuple) else [prompt]
+        if not all(isinstance(part, str | Text | File) for part in parts):
+            raise invalid_input("a prompt should be text, or a list of text and File parts")
+        message = Message("user", parts)
+    if not message.text.strip() and not any(isinstance(part, File) for part in message.parts):
+        raise invalid_input("the prompt is empty")
+    return message
+
+
+def _changed(base: S, changes: Any, key: str) -> S:
+    if changes is None:
+        return base
+    problems: list[AgentError] = []
+    if given := validate(type(base), changes, CODE, (key,), problems):
+        return base.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
+    raise combine(invalid_input(problem.message, cause=problem) for problem in problems)

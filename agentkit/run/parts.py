@@ -1,0 +1,29 @@
+"""What a build gives its runs."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from agentkit.contracts.models import Model
+from agentkit.contracts.settings import Limits, ModelSettings
+from agentkit.contracts.tools import ApprovalPolicy
+from agentkit.hosting.components import Component
+from agentkit.run.metering import ChosenModel
+from agentkit.run.options import Instructions
+from agentkit.tools.catalog import Catalog
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class AgentParts:
+    """Shared by all of an agent's runs, and changed by none."""
+
+    name: str
+    instructions: Instructions | None
+    model: ChosenModel | None
+    find_model: Callable[[str | Model], Awaitable[ChosenModel]]
+    settings: ModelSettings
+    limits: Limits
+    catalog: Catalog
+    approval: ApprovalPolicy | None
+    runtime: Component

@@ -1,0 +1,85 @@
+"""Running one tool call, and turning whatever happens into its one result."""
+
+from __future__ import annotations
+
+import logging
+import os
+import traceback
+from dataclasses import replace
+from typing import Any
+
+from agentkit.contracts.context import RunContext, ToolContext
+from agentkit.contracts.errors import AgentError, ToolError, classify
+from agentkit.contracts.jsonio import copy_json, dump_json
+from agentkit.contracts.messages import File, Message, Text, ToolCall, ToolResult
+from agentkit.contracts.redaction import safe_name
+
+_log = logging.getLogger("agentkit")
+
+OUTCOME_UNKNOWN = "Error: outcome unknown. The call was interrupted, and may or may not have taken effect."
+NOT_RUN = "Error: not run. The run ended before this call began."
+
+
+def tool_context(run: RunContext, call: ToolCall, origin: str) -> ToolContext:
+    """`origin` is the id of the run that made the call, which a resumed run inherits."""
+    return ToolContext(
+        run_id=run.run_id,
+        agent=run.agent,
+        context=run.context,
+        user=run.user,
+        tenant=run.tenant,
+        conversation=run.conversation,
+        attempt=run.attempt,
+        call_id=call.id,
+        idempotency_key=f"{origin}:{call.id}",
+    )
+
+
+def detached(call: ToolCall) -> ToolCall:
+    """A copy for someone else's hands: changing its arguments changes neither what runs nor what is kept."""
+    return replace(call, arguments=copy_json(call.arguments))
+
+
+def error_result(call: ToolCall, text: str) -> ToolResult:
+    return ToolResult(call.id, text, name=call.name, is_error=True)
+
+
+def result_message(result: ToolResult) -> Message:
+    return Message("tool", (result,))
+
+
+def result_of(call: ToolCall, value: Any) -> ToolResult:
+    """Text goes to the model as it is, files as files, and all else as JSON."""
+    if isinstance(value, str):
+        return ToolResult(call.id, value, name=call.name)
+    parts = value if isinstance(value, list | tuple) else (value,)
+    if not any(isinstance(part, File | Text) for part in parts):
+        return ToolResult(call.id, dump_json(value).decode(), name=call.name)
+    texts = [
+        p.text if isinstance(p, Text) else result_of(call, p).content
+        for p in parts
+        if not isinstance(p, File)
+    ]
+    return ToolResult(
+        call.id, "\n".join(texts), name=call.name, files=tuple(p for p in parts if isinstance(p, File))
+    )
+
+
+def tool_failure(call: ToolCall, kind: str, what: str, **fields: Any) -> AgentError:
+    label = f"tool {safe_name(call.name)}"
+    return AgentError(kind, f"{label}: {what}", operation="run", phase="tool", component=label, **fields)
+
+
+def explain(call: ToolCall, exc: BaseException) -> tuple[ToolResult, AgentError]:
+    """What the model is told of an exception, and what the run's readers are."""
+    if isinstance(exc, ToolError):
+        error = tool_failure(
+            call, "integration", "reported an error to the model", detail="tool_error", native=str(exc)
+        )
+        return error_result(call, str(exc)), error
+    name = safe_name(type(exc).__name__)
+    error = classify(exc, operation="run", phase="tool", component=f"tool {safe_name(call.name)}")
+    *_, (frame, line) = traceback.walk_tb(exc.__traceback__)
+    place = os.path.basename(frame.f_code.co_filename)
+    _log.warning("Tool %s raised %s (%s, line %s)", safe_name(call.name), name, place, line)
+    return error_result(call, f"Error: the tool failed with {name}."), error

@@ -1,0 +1,138 @@
+"""A run's tool calls: in parallel, within its limits, and each with exactly one result."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from agentkit.contracts.context import ToolContext
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.jsonio import copy_json
+from agentkit.contracts.messages import ToolCall, ToolResult
+from agentkit.contracts.redaction import safe_name
+from agentkit.contracts.tools import Tool
+from agentkit.hosting.tasks import must_pass, outcome, wait_for_all
+from agentkit.run.tool_calls import (
+    NOT_RUN,
+    OUTCOME_UNKNOWN,
+    detached,
+    error_result,
+    explain,
+    result_of,
+    tool_context,
+    tool_failure,
+)
+
+if TYPE_CHECKING:
+    from agentkit.run.state import RunState
+
+_Finished = tuple[ToolResult, AgentError | None]
+
+
+class ToolRunner:
+    """Answers the calls of one run."""
+
+    def __init__(self, state: RunState, tools: Mapping[str, Tool]) -> None:
+        self._state, self._tools = state, tools
+        self._slots = asyncio.Semaphore(state.limits.parallel_tools)
+        self._started: set[str] = set()
+        self._results: dict[str, ToolResult] = {}
+
+    async def answer(self, calls: Sequence[ToolCall]) -> list[ToolResult]:
+        """Return the results in the order of the calls, whichever finishes first."""
+        self._state.budget.take_tool_calls(len(calls))
+        tasks = [self._state.spawn(f"tool {safe_name(call.name)}", self._answer, call) for call in calls]
+        for task in tasks:
+            await asyncio.wait([task])
+            outcome(task).unwrap()
+        return [self._results.pop(call.id) for call in calls]
+
+    def last_word(self, call: ToolCall) -> ToolResult:
+        """The result of a call whose run has ended around it."""
+        return self._results.get(call.id) or error_result(
+            call, OUTCOME_UNKNOWN if call.id in self._started else NOT_RUN
+        )
+
+    async def _answer(self, call: ToolCall) -> None:
+        state = self._state
+        context = tool_context(state.run, call, state.run.run_id)
+        tool = self._tools.get(call.name)
+        finished = self._refusal(call, tool) or await self._denial(call, self._tools[call.name], context)
+        async with self._slots:
+            state.check_live()
+            if state.feed.watched:
+                state.emit("tool_started", call=detached(call))
+            result, error = finished or await self._run(call, self._tools[call.name], context)
+        self._results[call.id] = result
+        if state.feed.watched:
+            state.emit("tool_finished", call=detached(call), result=result, error=error)
+
+    def _refusal(self, call: ToolCall, tool: Tool | None) -> _Finished | None:
+        if tool is None:
+            text = (
+                f"Error: unknown tool {safe_name(call.name)}. Available: {', '.join(self._tools) or 'none'}."
+            )
+            # The name is the model's own text, so the error leaves it out.
+            error = AgentError(
+                "invalid_input",
+                "the model called an unknown tool",
+                operation="run",
+                phase="tool",
+                native=call.name,
+            )
+            return error_result(call, text), error
+        if call.malformed is not None:
+            error = tool_failure(
+                call, "invalid_input", "its arguments are no JSON object", native=call.malformed
+            )
+            return error_result(
+                call, "Error: invalid arguments: they are not a valid JSON object. Try again."
+            ), error
+        return None
+
+    async def _denial(self, call: ToolCall, tool: Tool, context: ToolContext) -> _Finished | None:
+        general = self._state.agent.approval
+        policy = general if tool.approval is None or general == "deny" else tool.approval
+        verdict: Any = policy in (None, "allow") or policy
+        if callable(policy):
+            try:
+                verdict = policy(detached(call), context)
+                verdict = await verdict if inspect.isawaitable(verdict) else verdict
+            except BaseException as exc:
+                if must_pass(exc):
+                    raise
+                return error_result(call, "Error: denied. The approval check failed."), explain(call, exc)[1]
+        if verdict is True:
+            return None
+        if verdict == "ask":
+            error = tool_failure(call, "approval_required", "needs approval")
+            error.pending = (detached(call),)
+            raise error
+        return error_result(call, "Error: denied. This call is not allowed."), tool_failure(
+            call, "denied", "was denied"
+        )
+
+    async def _run(self, call: ToolCall, tool: Tool, context: ToolContext) -> _Finished:
+        self._started.add(call.id)
+        arguments = copy_json(call.arguments)
+        try:
+            if tool.timeout is None:
+                return result_of(call, await tool.call(arguments, context)), None
+            # In a task of its own, so that a tool which swallows its cancellation cannot hold the run.
+            task = self._state.spawn(f"tool {call.name}", tool.call, arguments, context)
+            await wait_for_all([task], tool.timeout)
+            if task.cancel():
+                text = (
+                    f"Error: timeout. The tool timed out after {tool.timeout:g} s, and may yet take effect."
+                )
+                return error_result(call, text), tool_failure(
+                    call, "timeout", f"took over {tool.timeout:g} s"
+                )
+            return result_of(call, outcome(task).unwrap()), None
+        except BaseException as exc:
+            # This task is the tool's own, so only the run's end makes a cancellation real.
+            if must_pass(exc) and (self._state.ended or not isinstance(exc, asyncio.CancelledError)):
+                raise
+            return explain(call, exc)

@@ -1,0 +1,1 @@
+"""Tools: made from functions, gathered from toolsets, and offered under safe names."""
