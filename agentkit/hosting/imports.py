@@ -29,15 +29,19 @@ _folders: dict[str, Path] = {}
 
 
 def import_object(reference: str, folder: Path) -> Any:
-    """Return the object that `package.module:name` or `path/file.py:name` stands for. This blocks."""
-    target, _, attribute = (part.strip() for part in reference.rpartition(":"))
-    if not target or not all(part.isidentifier() for part in attribute.split(".")):
+    """Return the object that `package.module:name` or `path/file.py:name` stands for. This blocks.
+
+    With no `:name`, it is the module itself, which is what a plugin usually is.
+    """
+    target, colon, attribute = (part.strip() for part in reference.rpartition(":"))
+    target, names = (target, attribute.split(".")) if colon else (attribute, [])
+    if not target or not all(name.isidentifier() for name in names):
         raise _problem('should name a module and an object in it, as in "tools:order_status"')
     module = target
     try:
         folder, module = _locate(target, folder.resolve())
         found: Any = importlib.import_module(_real_name(module, folder))
-        for name in attribute.split("."):
+        for name in names:
             parent, found = found, getattr(found, name, _MISSING)
             if found is _MISSING:
                 break
@@ -62,7 +66,10 @@ def _failure(exc: BaseException, module: str, folder: Path) -> AgentError:
         if f"{module}.".startswith(f"{missing}."):
             *parents, last = missing.split(".")
             near = did_you_mean(last, (file.stem for file in folder.joinpath(*parents).glob("*.py")))
-            return _problem(f'no module "{shown}" in the config\'s folder or the environment{near}')
+            text = f'no module "{shown}" in the config\'s folder or the environment{near}'
+            return _problem(
+                text, hint='A colon goes between a module and an object in it: "tools:order_status".'
+            )
         text = f'"{shown}" imports "{safe_name(missing)}", which is not installed'
         return _problem(text, detail="missing_dependency", native=exc)
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(exc.__traceback__)]

@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, field_validator
+from pydantic_core import PydanticCustomError
 
 import agentkit
 from agentkit_files import reading, search
@@ -23,6 +24,14 @@ class Settings(agentkit.Settings):
     max_chars: int = Field(default=12_000, ge=200, description="Characters of content in one reply.")
     max_matches: int = Field(default=20, ge=1, description="Matching lines that one search shows.")
     max_write_bytes: int = Field(default=2**20, ge=1, description="Size of a file that the model writes.")
+
+    @field_validator("root", mode="before")
+    @classmethod
+    def _not_blank(cls, value: object) -> object:
+        # An empty variable would otherwise open the config's own folder to the model.
+        if isinstance(value, str) and not value.strip():
+            raise PydanticCustomError("blank", "is blank; name a folder, or write . for the config's own")
+        return value
 
 
 @agentkit.hookimpl

@@ -48,7 +48,7 @@ def test_a_module_is_named_by_dots_or_by_path(tmp_path, module):
         tmp_path,
         {"lib/my-tools.py": "from lib import data\nclass A:\n    b = data.B", "lib/data.py": "B = 5"},
     )
-    assert import_object(f"{module}:A.b", tmp_path) == 5
+    assert import_object(f"{module}:A.b", tmp_path) == import_object(module, tmp_path).A.b == 5
 
 
 def test_a_path_may_leave_the_folder(tmp_path):
@@ -88,7 +88,7 @@ def test_annotations_resolve(tmp_path):
 @pytest.mark.parametrize(
     ("reference", "code", "said"),
     [
-        ("tools", "", "should name a module and an object"),
+        (":a", "", "should name a module and an object"),
         ("tools:", "", "should name a module and an object"),
         ("tols:a", "", 'no module "tols" in the config\'s folder or the environment; did you mean "tools"?'),
         ("tools.inner:a", "", 'no module "tools.inner"'),

@@ -38,6 +38,7 @@ _CORE = "tag:yaml.org,2002:"
 _TAGS = {"!", *(_CORE + name for name in ("str", "int", "float", "bool", "null", "map", "seq", "timestamp"))}
 _CURLY = re.compile("[\u201c\u201d\u201e][^\u201c\u201d]*[\u201c\u201d]|\u2018[^\u2018]*\u2019")
 
+_NO_SPACE = r"^ *[\w.-]+:[^ \t/]"
 _PARSER_CAUSES = (
     (r"found character '\\t'", "a tab cannot indent; use spaces"),
     (r"escape", BACKSLASH),
@@ -51,7 +52,7 @@ _LINE_CAUSES = (
     (r"^ *\t", "a tab cannot indent; use spaces"),
     (r"(?<!\$)[\[{].*\$\{|\$\{[^}]*\}\s*[,\]}]", BARE_VARIABLE),
     (r"^\s*[\w.-]+\s*=", 'write "key: value", not "key = value"'),
-    (r"^\s*[\w.-]+:[^\s/]", "a colon after a key needs a space after it"),
+    (_NO_SPACE, "a colon after a key needs a space after it"),
     (r"\S\t+[^\s]", "text with a tab in it needs quotes"),
 )
 
@@ -111,7 +112,11 @@ def _syntax_error(page: Page, exc: Any) -> AgentError:
     mark = (unfinished and exc.context_mark) or exc.problem_mark
     found = (cause for pattern, cause in _PARSER_CAUSES if re.search(pattern, said))
     cause = next(found, "check the indentation and the quotes")
-    return page.syntax_error("YAML", mark.line + 1, cause, _LINE_CAUSES, native=said)
+    line = mark.line + 1
+    # "key:value" is text that runs on, so the parser stops only at the next line's colon.
+    if "mapping values" in said and line > 1 and re.match(_NO_SPACE, page.text.split("\n")[line - 2]):
+        line -= 1
+    return page.syntax_error("YAML", line, cause, _LINE_CAUSES, native=said)
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,7 +178,7 @@ class _Composer:
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         elif not event.style and _CURLY.fullmatch(text):
             raise self.page.problem(CURLY_QUOTES, line, path)
-        elif not event.style and ODD_SPACES.match(text):
+        elif not event.style and re.match(rf"(?:\w+:)?{ODD_SPACES.pattern}", text):
             raise self.page.problem(ODD_SPACE, line, path)
         wanted = (event.tag or "").removeprefix(_CORE)
         if wanted in ("!", "str", "timestamp") or (

@@ -3,7 +3,7 @@ import os
 import pytest
 
 import agentkit_files
-from agentkit import AgentError
+from agentkit import AgentBuilder, AgentError
 
 
 @pytest.fixture
@@ -67,8 +67,14 @@ async def test_writing_is_off_unless_turned_on(root):
     assert tools == {"list_files": True, "read_file": True, "search_files": True}
 
 
-async def test_a_missing_root_is_a_config_mistake(root):
-    with pytest.raises(AgentError, match="root: the folder does not exist") as caught:
-        async with agentkit_files.agentkit_open_toolset(agentkit_files.Settings(root=root / "none")):
-            pass
+@pytest.mark.parametrize(
+    ("name", "said"), [("none", "does not exist"), ("a.txt", "not a folder"), ("", "is blank")]
+)
+async def test_a_bad_root_is_a_config_mistake(root, put, name, said):
+    put("a.txt", "")
+    builder = (
+        AgentBuilder().with_provider("openai", base_url="http://127.0.0.1:9/v1").with_model("openai:test")
+    )
+    with pytest.raises(AgentError, match=said) as caught:
+        await builder.with_toolset("files", root=name and root / name).build()
     assert caught.value.kind == "invalid_config"
