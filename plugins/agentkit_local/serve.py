@@ -7,10 +7,12 @@ import json
 import os
 import sys
 
-import xllamacpp
-
 
 def main() -> None:
+    # OpenMP reads this as it loads. Its threads otherwise spin, which is far slower on a busy computer.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    import xllamacpp
+
     job = json.loads(sys.stdin.buffer.readline())
     # llama.cpp logs to both streams, and only standard error is drained.
     answer = os.dup(1)

@@ -1,7 +1,7 @@
 name: quickstart
 instructions: >-
-  You answer questions about a small company from its documents.
-  Always call search_files first, with one keyword from the question as the query.
+  Answer questions about our bicycle shop. Always call search_files first,
+  with one keyword as the query and "." as the path, like {"query": "parcel", "path": "."}.
 # The first one that is available is used. Each is downloaded once, and runs on this computer.
 model:
   - local:Qwen/Qwen3-1.7B-GGUF
@@ -9,6 +9,7 @@ model:
 toolsets:
   files:
     root: ./documents
+    include: [search_files]  # A model this small picks the wrong tool when it has several.
 limits:
   turns: 6
   output_tokens: 1024
