@@ -23,19 +23,25 @@ VALUE_KEYS = (
 )
 _SEVERAL = {key: kind for kind, key in SECTIONS.items()}
 _SINGLE = ("store", "memory", "runtime")
-KEYS = (*VALUE_KEYS, *_SEVERAL, *_SINGLE, "tools", "plugins", "$schema")
+KEYS = (*VALUE_KEYS, *_SEVERAL, *_SINGLE, "tools", "plugins", "mcpServers", "$schema")
+_MEANT_WHEN_EMPTY = ("tool_selection",)
 
 
 def config_from_data(data: Mapping[str, Any], source: Source, within: KeyPath = ()) -> AgentConfig:
     """Read an agent's keys, found at `within` in their file. Mistakes are kept for `build()` to report."""
     config = AgentConfig()
     config.set("name", source.file.stem if source.file else "agent", source, within)
+    config.set("model", None, source, within)
     for key, value in data.items():
         given = Given(value, (*within, key), source)
+        if key == "$schema" or str(key).startswith("x-"):  # x- keys hold YAML anchors and notes.
+            continue
         if key not in KEYS:
             config.problems.append(given.problem("unknown key" + did_you_mean(key, KEYS)))
-        elif value is None or (value == {} and key != "recall") or key == "$schema":
+        elif value is None or (value in ({}, []) and key not in _MEANT_WHEN_EMPTY):
             continue
+        elif key == "mcpServers":
+            config.problems.append(given.problem("MCP servers are not supported", kind="unsupported"))
         elif key in VALUE_KEYS:
             config.values[key] = given
         elif key == "tools":

@@ -1,0 +1,92 @@
+"""Trying each part of an agent, where a build would stop at the first that fails."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from agentkit.build.assembly import _open
+from agentkit.build.plan import Checker, Plan
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.redaction import safe_name
+from agentkit.hosting.components import Component
+from agentkit.hosting.config import AgentConfig, object_name
+from agentkit.hosting.ownership import Owner, together
+
+Status = Literal["ok", "failed", "skipped", "not tried"]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What became of one part. `skipped` is a failure that the agent can do without."""
+
+    part: str
+    status: Status
+    note: str = ""
+    error: AgentError | None = None
+
+
+async def examine(config: AgentConfig) -> list[Finding]:
+    """Open and probe everything, then close it."""
+    owner = Owner()
+    try:
+        findings = await _examine(await Checker(config, owner).check())
+    except AgentError as exc:
+        findings = _failures("config", exc)
+    finally:
+        failures = await owner.close()
+    return findings + [Finding("closing", "failed", error=failure) for failure in failures]
+
+
+async def _examine(plan: Plan) -> list[Finding]:
+    optional = {source.component: source.options.optional for source in plan.toolsets}
+    components = [*optional, *(each for kind in plan.components.values() for each in kind)]
+    steps = [lambda each=each: _try_component(each, optional.get(each, False)) for each in components]
+    models, *others = await together([lambda: _try_models(plan), *steps])
+    findings = [Finding("config", "ok"), *models, *others]
+    if any(finding.status == "failed" for finding in findings):
+        return findings
+    try:
+        tools = (await _open(plan)).catalog.tools
+    except AgentError as exc:
+        return findings + _failures("tools", exc)
+    return [*findings, Finding("tools", "ok", ", ".join(tools) or "none")]
+
+
+async def _try_component(component: Component, optional: bool) -> Finding:
+    try:
+        await _probe(component, await component.open())
+    except AgentError as exc:
+        return Finding(component.label, "skipped" if optional else "failed", error=exc)
+    return Finding(component.label, "ok")
+
+
+async def _try_models(plan: Plan) -> list[Finding]:
+    """Leaves the one that works as the plan's only candidate."""
+    findings: list[Finding] = []
+    candidates, settled = plan.candidates, False
+    for index, candidate in enumerate(candidates, 1):
+        part = f"model {safe_name(candidate if isinstance(candidate, str) else object_name(candidate))}"
+        if settled:
+            findings.append(Finding(part, "not tried"))
+            continue
+        try:
+            chosen = await plan.models.select([candidate], {"tools"} if plan.offers_tools else set())
+            await _probe(chosen.component, chosen.model)
+        except AgentError as exc:
+            settled = index == len(candidates) or exc.detail == "download_interrupted"
+            findings.append(Finding(part, "failed" if settled else "skipped", error=exc))
+        else:
+            plan.candidates, settled = [candidate], True
+            findings.append(Finding(part, "ok", "selected"))
+    return findings
+
+
+async def _probe(component: Component | None, value: Any) -> None:
+    if component and (probe := getattr(value, "probe", None)):
+        await component.call("probe", probe)
+
+
+def _failures(part: str, error: AgentError) -> list[Finding]:
+    others, error.supplementary = error.supplementary, ()
+    return [Finding(part, "failed", error=each) for each in (error, *others)]

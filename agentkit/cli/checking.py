@@ -1,0 +1,31 @@
+"""`agentkit check`."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+
+from agentkit.build.checks import Finding, examine
+from agentkit.build.portal import Portal
+from agentkit.cli.loading import load_builder
+from agentkit.cli.terminal import exit_status, note, print_table
+
+
+def check(args: argparse.Namespace) -> int:
+    config = load_builder(args)._config
+    with contextlib.closing(Portal()) as portal:
+        findings = portal.call(lambda: examine(config))
+    debug = getattr(args, "debug", False)
+    print_table(
+        ("PART", "STATE", "NOTE"), [(each.part, each.status, _explain(each, debug)) for each in findings]
+    )
+    errors = [each.error for each in findings if each.error and each.status == "failed"]
+    for error in errors:
+        note(f"Error: {error.message}")
+    return max(map(exit_status, errors), default=0)
+
+
+def _explain(finding: Finding, debug: bool) -> str:
+    if finding.error is None:
+        return finding.note
+    return finding.error.reveal() if debug else str(finding.error)

@@ -1,0 +1,62 @@
+"""Showing a run as it goes: its text on standard output, and its tool calls on standard error."""
+
+from __future__ import annotations
+
+import sys
+
+from agentkit.cli.terminal import note
+from agentkit.contracts.events import AnyEvent
+from agentkit.contracts.jsonio import dump_json
+from agentkit.contracts.messages import ToolCall
+from agentkit.contracts.redaction import mask, printable, safe_name
+
+_LONGEST_ARGUMENTS = 200
+
+
+class Display:
+    """With `text=False`, only tool calls are shown."""
+
+    def __init__(self, *, text: bool, debug: bool) -> None:
+        self._text, self._debug = text, debug
+        self._streamed = self._held = ""
+        self._mid_line = False
+
+    def show(self, event: AnyEvent) -> None:
+        if event.type == "text_delta" and self._text:
+            self._streamed += event.text
+            self._write(event.text)
+        elif event.type == "message":
+            self.end_line()
+        elif event.type == "tool_started":
+            self.end_line()
+            self._streamed = ""
+            note(f"-> {describe_call(event.call, _LONGEST_ARGUMENTS)}")
+        elif event.type == "tool_finished" and event.error:
+            note(f"!! {event.error.reveal() if self._debug else event.error.message}")
+
+    def finish(self, answer: str) -> None:
+        """Print the answer, unless it was streamed."""
+        if not self._streamed.rstrip().endswith(answer.rstrip()):
+            self.end_line()
+            self._write(answer)
+        self.end_line()
+
+    def end_line(self) -> None:
+        if self._mid_line:
+            self._write("\n")
+
+    def _write(self, text: str) -> None:
+        # A CRLF may be split between two pieces.
+        text = self._held + text
+        self._held = "\r" if text.endswith("\r") else ""
+        if text:
+            self._mid_line = not text.endswith("\n")
+            sys.stdout.write(printable(text.removesuffix("\r")))
+            sys.stdout.flush()
+
+
+def describe_call(call: ToolCall, longest: int | None = None) -> str:
+    arguments = mask(dump_json(call.arguments).decode(), outside=False)
+    if longest and len(arguments) > longest:
+        arguments = f"{arguments[:longest]}..."
+    return f"{safe_name(call.name)} {arguments}"

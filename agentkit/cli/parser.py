@@ -1,0 +1,74 @@
+"""The subcommands and their arguments. A command's own module is imported only when it runs."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+from typing import Any
+
+_FILE = "a config file: YAML, TOML or JSON"
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    """Return the arguments, with the command's function as `handler`."""
+    parser = argparse.ArgumentParser(prog="agentkit", description="Run agents from config files.")
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    _add_own_commands(commands)
+    name = next((word for word in argv if not word.startswith("-")), None)
+    if name not in commands.choices:
+        from agentkit.cli.plugin_commands import add_plugin_commands
+
+        add_plugin_commands(commands, name)
+    for each in {parser, *commands.choices.values()}:
+        if "--debug" not in each.format_usage():
+            what = "show an error's outside text and traceback, with secrets masked"
+            each.add_argument("--debug", action="store_true", default=argparse.SUPPRESS, help=what)
+    if name in commands.choices and argv[0] == name and name in ("run", "submit"):
+        # Otherwise argparse refuses a prompt that comes after an option.
+        args: argparse.Namespace = commands.choices[name].parse_intermixed_args(argv[1:])
+        return args
+    args = parser.parse_args(argv)
+    if args.version:
+        args.handler = _print_version
+    elif not hasattr(args, "handler"):
+        parser.error(f"give a command: {', '.join(commands.choices)}")
+    return args
+
+
+def _add_own_commands(commands: Any) -> None:
+    def add(name: str, module: str, summary: str) -> argparse.ArgumentParser:
+        def handler(args: argparse.Namespace) -> Any:
+            return getattr(importlib.import_module(f"agentkit.cli.{module}"), name)(args)
+
+        command: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(handler=handler)
+        return command
+
+    run = add("run", "running", "Answer one prompt.")
+    _add_agent_arguments(run)
+    run.add_argument("prompt", metavar="PROMPT", nargs="?", help="by default, standard input")
+    run.add_argument("--json", action="store_true", help="print one JSON object: the result or the error")
+
+    _add_agent_arguments(add("chat", "running", "Talk with an agent."))
+
+    check = add("check", "checking", "Build an agent, and try each of its components.")
+    check.add_argument("file", metavar="FILE", help=_FILE)
+    check.add_argument("--model", metavar="PROVIDER:MODEL", help="use this model, not the file's")
+
+    add("plugins", "listing", "List the installed plugins.")
+    add("schema", "schemas", "Print the JSON Schema of config files, for editors.")
+
+
+def _add_agent_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument("file", metavar="FILE", help=_FILE)
+    command.add_argument("--model", metavar="PROVIDER:MODEL", help="use this model, not the file's")
+    command.add_argument("--conversation", metavar="ID", help="the conversation to continue")
+    command.add_argument("--user", metavar="ID", help="whom the agent works for")
+    command.add_argument("--tenant", metavar="ID", help="the user's tenant")
+
+
+def _print_version(args: argparse.Namespace) -> None:
+    from importlib.metadata import version
+
+    print(f"agentkit {version('agentkit-builder')}")

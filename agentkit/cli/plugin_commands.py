@@ -1,0 +1,38 @@
+"""Subcommands that plugins add. None is imported unless the command line asks for a command that is not ours."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from agentkit.contracts.errors import AgentError, classify
+from agentkit.contracts.redaction import safe_name
+from agentkit.hosting.discovery import installed
+
+
+def add_plugin_commands(commands: Any, wanted: str | None) -> None:
+    """Add the plugin that has the `wanted` command. With none wanted, add only names, for `--help`."""
+    entries = installed("command")
+    if wanted is None:
+        for name in sorted(entries.keys() - commands.choices.keys()):
+            summary = f"From {safe_name(entries[name][0].package)}.".replace("%", "%%")
+            commands.add_parser(name, help=summary)
+    elif wanted in entries:
+        _add(commands, wanted)
+    else:
+        # An entry point need not be named after its command.
+        for name in sorted(entries):
+            try:
+                if wanted not in commands.choices and name not in commands.choices:
+                    _add(commands, name)
+            except AgentError:
+                continue
+
+
+def _add(commands: Any, name: str) -> None:
+    from agentkit.hosting.plugins import load_plugin
+
+    plugin = load_plugin("command", name)
+    try:
+        plugin.hook(commands=commands)
+    except (Exception, SystemExit) as exc:
+        raise classify(exc, operation="command", phase="discovery", component=safe_name(name)) from None

@@ -1,0 +1,143 @@
+"""`agentkit schema`: the JSON Schema of config files, with the settings of the installed plugins."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import sys
+from typing import Any
+
+import pydantic
+from pydantic.json_schema import GenerateJsonSchema
+
+from agentkit.cli.terminal import note, print_json
+from agentkit.contracts.redaction import safe_name
+from agentkit.contracts.settings import Limits, ModelSettings
+from agentkit.hosting.config import SECTIONS
+from agentkit.hosting.inventory import inventory
+from agentkit.tools.catalog import ToolsetOptions
+
+Json = dict[str, Any]
+
+_TEXT: Json = {"type": "string"}
+_TEXTS: Json = {"type": ["string", "array", "null"], "items": _TEXT}
+_VARIABLE: Json = {"type": "string", "pattern": r"\$\{"}
+_PLAIN_KEYS: dict[str, tuple[Json, str]] = {
+    "$schema": (_TEXT, "Where an editor finds this schema."),
+    "name": (_TEXT, "The agent's name. By default, the file's."),
+    "instructions": (_TEXT, "What the model is told first."),
+    "model": (_TEXTS, "provider:model, or a list of them; the first usable one is chosen at build."),
+    "fallback": (_TEXTS, "Models that serve when the chosen one fails during a run."),
+    "output": ({"type": ["string", "object"]}, "The answer's type: an import, or a JSON Schema."),
+    "tools": (_TEXTS, "Functions to offer, each as module:name."),
+    "tool_selection": (_TEXTS, "Offer only these tools."),
+    "mcpServers": (
+        {"type": ["object", "string", "null"]},
+        "MCP servers as other clients write them, or such a file.",
+    ),
+    "approval": (_TEXT, "allow, deny, ask, or the import of a function."),
+    "plugins": (
+        {"type": ["object", "null"], "additionalProperties": _TEXT},
+        "Plugins that are not installed.",
+    ),
+}
+_SECTIONS: dict[str, tuple[type[pydantic.BaseModel], str]] = {
+    "model_settings": (ModelSettings, "How the model is asked to answer."),
+    "limits": (Limits, "What one run may use."),
+}
+_KINDS = {
+    "provider": "Where models come from.",
+    "toolset": "Sources of tools.",
+    "middleware": "Wrappers around runs, model calls and tool calls.",
+    "store": "Where conversations are kept.",
+    "memory": "Where long-term memory is kept.",
+    "runtime": "What carries out runs, in place of the built-in loop.",
+}
+
+
+class _ForFiles(GenerateJsonSchema):
+    """A setting that only code can give is left open, and any setting may be a variable."""
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Json:
+        return {}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def model_field_schema(self, schema: Any) -> Json:
+        field = super().model_field_schema(schema)
+        if field.get("type") in ("integer", "number", "boolean", "array") or field.keys() & {"anyOf", "enum"}:
+            notes: Json = {key: field.pop(key) for key in ("default", "description") if key in field}
+            return {"anyOf": [*field.get("anyOf", [field]), _VARIABLE], **notes}
+        return field
+
+
+def schema(args: argparse.Namespace) -> None:
+    with contextlib.redirect_stdout(sys.stderr):  # A plugin may print as it loads.
+        document = config_schema()
+    print_json(document, indent=2)
+
+
+def config_schema() -> Json:
+    definitions: Json = {}
+    keys = {key: {**form, "description": what} for key, (form, what) in _PLAIN_KEYS.items()}
+    for key, (model, what) in _SECTIONS.items():
+        keys[key] = _settings(model, key, definitions) | {"description": what}
+    known = _plugin_settings(definitions)
+    for kind, what in _KINDS.items():
+        names = known.get(kind, {})
+        entry = _component(names)
+        if kind in SECTIONS:
+            by_name = {name: {"if": _has_use(), "then": entry, "else": ref} for name, ref in names.items()}
+            entry = {"type": ["object", "array", "string", "null"], "items": entry}
+            entry |= {"properties": by_name, "additionalProperties": _component(names)}
+        keys[SECTIONS.get(kind, kind)] = entry | {"description": what}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "agentkit config file",
+        "type": "object",
+        "properties": keys,
+        "patternProperties": {"^x-": {}},
+        "additionalProperties": False,
+        "$defs": definitions,
+    }
+
+
+def _plugin_settings(definitions: Json) -> dict[str, dict[str, Json]]:
+    """Add each plugin's settings to `definitions`, and return references to them by kind and name."""
+    known: dict[str, dict[str, Json]] = {}
+    for each in inventory():
+        if each.plugin is None or each.kind not in _KINDS:
+            continue
+        key = f"{each.kind}.{each.name}"
+        try:
+            settings = _settings(each.plugin.schema, key, definitions)
+        except Exception:
+            note(f"The settings of {safe_name(key)} have no JSON Schema, and are left out.")
+            continue
+        common = _settings(ToolsetOptions, key, definitions)["properties"] if each.kind == "toolset" else {}
+        settings["properties"] |= common | {"use": _TEXT, "settings": {"type": "object"}}
+        if required := settings.pop("required", None):
+            settings |= {"if": {"not": {"required": ["settings"]}}, "then": {"required": required}}
+        definitions[key] = settings | {"type": ["object", "string", "null"]}
+        known.setdefault(each.kind, {})[each.name] = {"$ref": f"#/$defs/{key}"}
+    return known
+
+
+def _settings(model: type[pydantic.BaseModel], key: str, definitions: Json) -> Json:
+    found = model.model_json_schema(ref_template=f"#/$defs/{key}.{{model}}", schema_generator=_ForFiles)
+    definitions |= {f"{key}.{name}": inner for name, inner in found.pop("$defs", {}).items()}
+    found.pop("title", None)
+    return {"properties": {}} | found | {"type": ["object", "null"]}
+
+
+def _component(plugins: dict[str, Json]) -> Json:
+    """A plugin's name, or a mapping whose `use` decides which settings it takes."""
+    name = {"anyOf": [{"enum": list(plugins)}, _TEXT]} if plugins else _TEXT
+    cases = [{"if": _has_use(name), "then": ref} for name, ref in plugins.items()]
+    mapping = {"type": ["object", "null"], "properties": {"use": name}} | ({"allOf": cases} if cases else {})
+    return {"if": _TEXT, "then": name, "else": mapping}
+
+
+def _has_use(name: str | None = None) -> Json:
+    return {"type": "object", "required": ["use"], "properties": {"use": {"const": name} if name else {}}}

@@ -1,0 +1,41 @@
+"""Every installed plugin, and whether it can be used. Unlike a build, this imports them all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.hooks import GROUPS
+from agentkit.hosting.discovery import Entry, installed
+from agentkit.hosting.plugins import Plugin, load_plugin
+
+_STATES = {"missing_dependency": "missing extra", "plugin_clash": "clashing"}
+
+
+@dataclass(frozen=True, slots=True)
+class Installed:
+    """One package's plugin. It has either `plugin` or `error`."""
+
+    kind: str
+    name: str
+    entry: Entry
+    plugin: Plugin | None = None
+    error: AgentError | None = None
+
+    @property
+    def state(self) -> str:
+        return _STATES.get(self.error.detail or "", "broken") if self.error else "ready"
+
+
+def inventory(only: str | None = None) -> Iterator[Installed]:
+    """Yield the plugins by kind and name, or those named `only`."""
+    for kind in GROUPS:
+        for name, entries in sorted(installed(kind).items()):
+            if only in (None, name):
+                plugin, error = None, None
+                try:
+                    plugin = load_plugin(kind, name)
+                except AgentError as exc:
+                    error = exc
+                yield from (Installed(kind, name, entry, plugin, error) for entry in entries)
