@@ -11,6 +11,7 @@ from agentkit.contracts.errors import AgentError
 from agentkit.contracts.messages import Prompt
 from agentkit.contracts.tools import Tool
 from agentkit.hosting.ownership import Owner, add_notes, closing_error
+from agentkit.hosting.tasks import cancelling
 from agentkit.run.admission import Admission
 from agentkit.run.options import CommonOptions, RunOptions, check_request
 from agentkit.run.parts import AgentParts
@@ -90,7 +91,9 @@ class Agent(Generic[T]):
 
     async def _close(self) -> list[AgentError]:
         # Closing waits for the runs to end, so a tool that closes its own agent must give way at once.
-        return await self._owner.close(patient=not self._admission.enclosing())
+        # If it was cancelled already, no second cancellation would come to end its wait.
+        inside = bool(self._admission.enclosing())
+        return await self._owner.close(patient=not inside, wait=not (inside and cancelling()))
 
     def _new_run(self, prompt: object, options: Any, *, watched: bool) -> Run[Any]:
         self._admission.check_open("run")

@@ -14,7 +14,7 @@ from agentkit.contracts.tools import Tool
 from agentkit.hosting.components import Component
 from agentkit.hosting.config import AgentConfig
 from agentkit.hosting.ownership import Owner, add_notes, together
-from agentkit.hosting.tasks import must_pass
+from agentkit.hosting.tasks import cancellations, must_pass
 from agentkit.run.loop import Loop
 from agentkit.run.parts import AgentParts
 from agentkit.tools.catalog import Catalog, ToolSource
@@ -23,6 +23,7 @@ from agentkit.tools.catalog import Catalog, ToolSource
 async def assemble(config: AgentConfig, interruption: BaseException | None = None) -> Agent[Any]:
     """Return a whole agent, or raise one error with all closed. With `interruption`, only close."""
     owner = Owner()
+    before = 0 if interruption else cancellations()
     try:
         checker = Checker(config, owner)
         if interruption:
@@ -32,7 +33,8 @@ async def assemble(config: AgentConfig, interruption: BaseException | None = Non
         raise
     except BaseException as exc:
         if exc is interruption or must_pass(exc):
-            add_notes(exc, await owner.close())
+            # Two cancellations can arrive as one exception.
+            add_notes(exc, await owner.close(wait=cancellations() - before < 2))
             raise
         error = _as_build_error(exc)
     error.supplementary += tuple(await owner.close())
@@ -75,6 +77,7 @@ async def _open(plan: Plan) -> AgentParts:
     )
     catalog = Catalog(plan.own_tools, sources, plan.selection)
     catalog.settle(listings, complete=not failed)
+    _check_alive(plan, model.component if model else None)
     return AgentParts(
         name=plan.name,
         instructions=plan.instructions,
@@ -86,6 +89,15 @@ async def _open(plan: Plan) -> AgentParts:
         approval=plan.approval,
         runtime=plan.single("runtime") or Component("runtime", "the loop", 0, Loop()),
     )
+
+
+def _check_alive(plan: Plan, provider: Component | None) -> None:
+    """A component may have died while the others were opening."""
+    required = [source.component for source in plan.toolsets if not source.options.optional]
+    required += [component for components in plan.components.values() for component in components]
+    for component in (provider, *required):
+        if component:
+            component.get()
 
 
 async def _list(source: ToolSource) -> Any:

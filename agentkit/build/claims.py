@@ -16,7 +16,9 @@ def claim_objects(config: AgentConfig, owner: Owner, problems: list[AgentError])
     components = {}
     for key, entries in roles.items():
         last = entries[-1]
-        owned = last.owned is not False and not isinstance(last.use, type)
+        # Within a role the last word holds. Lending it to a second role does not take it back from the first.
+        latest = {entry.kind: entry.owned is not False for entry in entries}
+        owned = any(latest.values()) and not isinstance(last.use, type)
         if owned and not take(last.use):
             owned = False
             hint = "Give a new object, or lend this one with owned=False."

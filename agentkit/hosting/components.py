@@ -7,6 +7,7 @@ import inspect
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from contextvars import ContextVar
 from typing import Any
 
 from agentkit.contracts.errors import AgentError, classify
@@ -25,6 +26,9 @@ _MEMBERS = {
 }
 _CLOSED_LAST_TO_FIRST = ("provider", "model", "store", "memory", "middleware", "toolset", "runtime")
 
+# The component whose code the current task runs. The tasks that a plugin starts inherit it.
+_within: ContextVar[Component | None] = ContextVar("agentkit_component", default=None)
+
 
 def lacking(kind: str, value: object) -> str | None:
     """Say what keeps `value` from being a component of this kind, if anything."""
@@ -38,6 +42,14 @@ def lacking(kind: str, value: object) -> str | None:
 
 def is_context_manager(value: object) -> bool:
     return hasattr(type(value), "__aenter__") and hasattr(type(value), "__aexit__")
+
+
+def has_aclose(value: Any) -> bool:
+    # A proxy may raise anything for an unknown name, and that must not keep other objects from closing.
+    try:
+        return callable(value.aclose)
+    except Exception:
+        return False
 
 
 class Component:
@@ -64,6 +76,19 @@ class Component:
         self._released = asyncio.Event()
         self._opening = self._dead = False
         self._heard_at = 0.0
+
+    @property
+    def needs_closing(self) -> bool:
+        return not self._task.done() if self._task else self._owned and has_aclose(self.given)
+
+    @property
+    def encloses_caller(self) -> bool:
+        """Whether the calling task is this component's own, or one that it started."""
+        return _within.get() is self
+
+    @property
+    def is_caller(self) -> bool:
+        return self._task is asyncio.current_task()
 
     def heard(self) -> None:
         """Note a progress report, which restarts the `open_timeout` clock."""
@@ -126,11 +151,12 @@ class Component:
             self._released.set()
             if self._opening and self._task:
                 self._task.cancel()
-            elif self._task is None and self._owned and hasattr(self.given, "aclose"):
+            elif self._task is None and self.needs_closing:
                 self._task = spawn(self.label, self._leave, self._close_given)
         return self._task
 
     async def _live(self) -> None:
+        _within.set(self)
         try:
             if self._released.is_set():
                 raise asyncio.CancelledError
@@ -144,7 +170,7 @@ class Component:
             elif not isinstance(exc, asyncio.CancelledError):
                 self._note_failure(exc)
             self._settle(AgentError("closed", f"{self.label}: was closed while it opened"))
-            if hasattr(self.given, "aclose"):
+            if has_aclose(self.given):
                 await self._leave(self._close_given)
             return
         self._opening = False
@@ -154,7 +180,7 @@ class Component:
         except asyncio.CancelledError:
             # Nothing of ours cancels this task now, so a task group or cancel scope inside the plugin did.
             self._dead = True
-        except Exception as exc:
+        except (Exception, SystemExit) as exc:
             self._settle(self._classify(exc, "open"))
         # With an exception passed in, the code after a plugin's bare `yield` would be skipped.
         await self._leave(lambda: manager.__aexit__(None, None, None))
@@ -170,6 +196,7 @@ class Component:
         self._settle(None)
 
     async def _close_given(self) -> None:
+        _within.set(self)
         if inspect.isawaitable(closing := self.given.aclose()):
             await closing
 
@@ -202,10 +229,10 @@ class Component:
         return True
 
     def _timeout(self, phase: str) -> AgentError:
-        native: str | Exception
+        native: str | BaseException
         try:
             native = self.explanation() if callable(self.explanation) else self.explanation
-        except Exception as exc:
+        except (Exception, SystemExit) as exc:
             native = exc
         return AgentError(
             "timeout",

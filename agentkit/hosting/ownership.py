@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import logging
 import threading
 import time
@@ -11,7 +12,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from agentkit.contracts.errors import AgentError, combine
-from agentkit.hosting.components import Component, is_context_manager
+from agentkit.hosting.components import Component, has_aclose, is_context_manager
 from agentkit.hosting.tasks import Outcome, outcome, see_through, spawn, wait_for_all
 
 _log = logging.getLogger("agentkit")
@@ -24,7 +25,7 @@ _taking = threading.Lock()
 
 def take(value: object) -> bool:
     """Claim an object for one build. False if it can be closed and another build has it."""
-    if not (hasattr(value, "aclose") or is_context_manager(value)):
+    if not (has_aclose(value) or is_context_manager(value)):
         return True
     key = id(value)
     with _taking:
@@ -67,6 +68,7 @@ class Owner:
         """Ends what uses the components, and returns its tasks, each with a label."""
         self._closer: asyncio.Task[Outcome] | None = None
         self._deadline = 0.0
+        self._logged = False
 
     @property
     def closing(self) -> bool:
@@ -82,17 +84,30 @@ class Owner:
         self.components.append(component)
         return component
 
-    async def close(self, *, patient: bool = True) -> list[AgentError]:
-        """Close everything, once, and return the failures. Cancelling the caller does not stop it."""
+    async def close(self, *, patient: bool = True, wait: bool = True) -> list[AgentError]:
+        """Close everything, once, and return the failures. Cancelling the caller does not stop it.
+
+        A caller that closing may itself be waiting for is not `patient`: it gives way to its first
+        cancellation. Without `wait`, closing only begins, and its failures are logged.
+        """
         if self._closer is None:
             self._deadline = time.monotonic() + self.close_timeout
             self._closer = spawn("close", self._close_all, dict(self.end_work()))
+        inside = [component for component in self.components if component.encloses_caller]
+        if not wait or any(component.is_caller for component in inside):
+            self._log_when_done(self._closer)
+            return []
         try:
-            await see_through(self._closer, patient=patient)
+            await see_through(self._closer, patient=patient and not inside)
         except asyncio.CancelledError:
-            self._closer.add_done_callback(_log_failures)
+            self._log_when_done(self._closer)
             raise
         return list(outcome(self._closer).value or ())
+
+    def _log_when_done(self, closer: asyncio.Task[Outcome]) -> None:
+        if not self._logged:
+            self._logged = True
+            closer.add_done_callback(_log_failures)
 
     async def _close_all(self, work: dict[asyncio.Task[Outcome], str]) -> list[AgentError]:
         components = sorted(self.components, key=lambda component: component.rank, reverse=True)
@@ -105,12 +120,16 @@ class Owner:
         for index, component in enumerate(components):
             if task := component.release():
                 closes[task] = component
-                await wait_for_all([task], self.time_left / (len(components) - index))
+                waiting = sum(later.needs_closing for later in components[index + 1 :])
+                await wait_for_all([task], self.time_left / (waiting + 1))
         await wait_for_all([*work, *closes], self.time_left)
         failures = [self._overdue(label) for task, label in work.items() if not task.done()]
         for task, component in closes.items():
-            if failure := component.failure if task.done() else self._overdue(component.label):
-                failures.append(failure)
+            if not task.done():
+                failures.append(self._overdue(component.label))
+                task.add_done_callback(functools.partial(_log_late_failure, component))
+            elif component.failure:
+                failures.append(component.failure)
         return failures
 
     def _overdue(self, label: str) -> AgentError:
@@ -127,6 +146,11 @@ class Owner:
 def _log_failures(closer: asyncio.Task[Outcome]) -> None:
     for failure in outcome(closer).value or ():
         _log.warning("While closing: %s", failure.message)
+
+
+def _log_late_failure(component: Component, _: object) -> None:
+    if component.failure:
+        _log.warning("While closing: %s", component.failure.message)
 
 
 def closing_error(failures: Sequence[AgentError]) -> AgentError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -42,10 +43,15 @@ def outcome(task: asyncio.Task[Outcome]) -> Outcome:
     return Outcome(error=asyncio.CancelledError()) if task.cancelled() else task.result()
 
 
+def cancellations() -> int:
+    """How many times the current task has been asked to stop."""
+    task = asyncio.current_task()
+    return task.cancelling() if task else 0
+
+
 def cancelling() -> bool:
     """Whether the current task has been asked to stop."""
-    task = asyncio.current_task()
-    return task is not None and task.cancelling() > 0
+    return cancellations() > 0
 
 
 def must_pass(exc: BaseException) -> bool:
@@ -63,10 +69,12 @@ async def wait_for_all(tasks: Iterable[asyncio.Future[Any]], timeout: float | No
 
 async def see_through(task: asyncio.Future[Any], *, patient: bool = True) -> None:
     """Wait for cleanup. A first cancellation is raised when it is over, and a second one at once."""
-    patient = patient and not cancelling()
+    # One that is unwinding the caller is the first. One that the caller swallowed earlier does not count.
+    before = cancellations()
+    unwinding = before > 0 and isinstance(sys.exception(), asyncio.CancelledError)
     try:
         await wait_for_all([task])
     except asyncio.CancelledError:
-        if patient:
+        if patient and not unwinding and cancellations() - before < 2:
             await wait_for_all([task])
         raise
