@@ -55,7 +55,7 @@ class SyncRun(Generic[T]):
         return self._portal.call(self._run.result)
 
     def close(self) -> None:
-        if not self._portal.closed:
+        if not (self._portal.closed or self._portal.inherited):
             self._portal.call(self._run.aclose)
 
     def __enter__(self) -> Self:
@@ -114,11 +114,12 @@ class SyncAgent(Generic[T]):
 
     def close(self) -> None:
         """Close the agent and end its thread. Calling it again repeats the first outcome."""
+        if self._portal.inherited:
+            return
+        self._portal.check_usable()
         try:
             self._portal.call(self._agent.aclose)
         except AgentError as exc:
-            if exc.kind == "invalid_input" and exc.operation is None:
-                raise
             if exc.operation == "close":
                 self._close_error = exc
         except KeyboardInterrupt:
@@ -129,7 +130,11 @@ class SyncAgent(Generic[T]):
         if self._close_error:
             raise self._close_error
 
+    def __repr__(self) -> str:
+        return f"Sync{self._agent!r}"
+
     def __enter__(self) -> Self:
+        self._portal.call(self._agent.__aenter__)
         return self
 
     def __exit__(self, kind: object, exc: BaseException | None, traceback: object) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import contextlib
+import os
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -15,16 +16,54 @@ from agentkit.hosting.tasks import Outcome, outcome, spawn
 T = TypeVar("T")
 
 
+class _DaemonThreads(concurrent.futures.ThreadPoolExecutor):
+    """The loop's executor. The usual one refuses work at exit, just when an agent left open is closed."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> concurrent.futures.Future[T]:
+        future: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+        def work() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(fn(*args, **kwargs))
+                except BaseException as exc:
+                    future.set_exception(exc)
+
+        try:
+            threading.Thread(target=work, name="agentkit", daemon=True).start()
+        except RuntimeError:  # Python 3.12 starts no thread at exit.
+            work()
+        return future
+
+
 class Portal:
     """Works whether or not the calling thread has a running loop, as a notebook's does."""
 
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
+        self._loop.set_default_executor(_DaemonThreads())
+        self._pid = os.getpid()
         self._lock = threading.Lock()
+        self._stopped = self._loop.create_future()
         self._calls = 0
         self._closing = self.closed = False
         self._thread = threading.Thread(target=self._serve, name="agentkit loop", daemon=True)
         self._thread.start()
+
+    @property
+    def inherited(self) -> bool:
+        """Whether this process is a fork, which has the portal but not its thread."""
+        return self._pid != os.getpid()
+
+    def check_usable(self) -> None:
+        """Raise where a call would wait for ever."""
+        if self.inherited:
+            message, hint = "the agent belongs to the parent process", "Build one after the fork."
+            raise AgentError("closed", message, operation="run", hint=hint)
+        if threading.current_thread() is self._thread:
+            message = "an async tool cannot use its own agent's blocking API"
+            hint = "Make the tool a plain def, or use build() and await."
+            raise AgentError("invalid_input", message, operation="run", hint=hint)
 
     def call(
         self, function: Callable[[], Awaitable[T]], *, undo: Callable[[T], Awaitable[Any]] | None = None
@@ -33,11 +72,7 @@ class Portal:
 
         `undo` releases a result that came too late for the caller to receive.
         """
-        if threading.current_thread() is self._thread:
-            hint = "Make the tool a plain def, or use build() and await."
-            raise AgentError(
-                "invalid_input", "an async tool cannot use its own agent's blocking API", hint=hint
-            )
+        self.check_usable()
         done: concurrent.futures.Future[Outcome] = concurrent.futures.Future()
         tasks: list[asyncio.Task[Outcome]] = []
 
@@ -74,20 +109,23 @@ class Portal:
 
     def _stop_if_idle(self) -> None:
         with self._lock:
-            if self._calls or not self._closing or self.closed:
+            if self._calls or not self._closing:
                 return
-            self.closed = True
-            self._loop.call_soon_threadsafe(self._loop.stop)
+            if not self.closed:
+                self.closed = True
+                self._loop.call_soon_threadsafe(self._stopped.set_result, None)
         self._thread.join(0.5)
 
     def _serve(self) -> None:
         with contextlib.closing(self._loop) as loop:
-            loop.run_forever()
+            while not self._stopped.done():
+                # These escape the loop from any task that a tool started, and callers would wait for ever.
+                with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                    loop.run_until_complete(self._stopped)
             # What is left has outlasted its deadline. It stays owned, and may still finish.
             while left := asyncio.all_tasks(loop):
                 loop.run_until_complete(asyncio.wait(left))
             loop.run_until_complete(loop.shutdown_asyncgens())
-            loop.run_until_complete(loop.shutdown_default_executor())
 
 
 def _wait(done: concurrent.futures.Future[Outcome]) -> Outcome:

@@ -65,6 +65,18 @@ def result_of(call: ToolCall, value: Any) -> ToolResult:
     )
 
 
+def returned(call: ToolCall, value: Any) -> tuple[ToolResult, AgentError | None]:
+    """The tool has had its effect, so a result that cannot be sent must not read as a reason to call again."""
+    try:
+        return result_of(call, value), None
+    except (TypeError, ValueError, RecursionError) as exc:
+        what = f"its result ({safe_name(type(value).__name__)}) has no JSON form"
+        hint = "Return text, JSON data, a dataclass, a pydantic model or a File."
+        error = tool_failure(call, "integration", what, hint=hint, native=exc)
+        _log.warning("%s. %s", error.message, hint)
+        return error_result(call, f"Error: the tool ran, but {what}."), error
+
+
 def tool_failure(call: ToolCall, kind: str, what: str, **fields: Any) -> AgentError:
     label = f"tool {safe_name(call.name)}"
     return AgentError(kind, f"{label}: {what}", operation="run", phase="tool", component=label, **fields)
@@ -72,14 +84,17 @@ def tool_failure(call: ToolCall, kind: str, what: str, **fields: Any) -> AgentEr
 
 def explain(call: ToolCall, exc: BaseException) -> tuple[ToolResult, AgentError]:
     """What the model is told of an exception, and what the run's readers are."""
+    whole = exc
+    while isinstance(exc, BaseExceptionGroup) and len(exc.exceptions) == 1:  # As a TaskGroup wraps it.
+        exc = exc.exceptions[0]
     if isinstance(exc, ToolError):
         error = tool_failure(
             call, "integration", "reported an error to the model", detail="tool_error", native=str(exc)
         )
         return error_result(call, str(exc)), error
     name = safe_name(type(exc).__name__)
-    error = classify(exc, operation="run", phase="tool", component=f"tool {safe_name(call.name)}")
-    *_, (frame, line) = traceback.walk_tb(exc.__traceback__)
+    error = classify(whole, operation="run", phase="tool", component=f"tool {safe_name(call.name)}")
+    *_, (frame, line) = traceback.walk_tb(exc.__traceback__ or whole.__traceback__)
     place = os.path.basename(frame.f_code.co_filename)
     _log.warning("Tool %s raised %s (%s, line %s)", safe_name(call.name), name, place, line)
     return error_result(call, f"Error: the tool failed with {name}."), error

@@ -20,7 +20,7 @@ from agentkit.run.tool_calls import (
     detached,
     error_result,
     explain,
-    result_of,
+    returned,
     tool_context,
     tool_failure,
 )
@@ -44,9 +44,10 @@ class ToolRunner:
         """Return the results in the order of the calls, whichever finishes first."""
         self._state.budget.take_tool_calls(len(calls))
         tasks = [self._state.spawn(f"tool {safe_name(call.name)}", self._answer, call) for call in calls]
-        for task in tasks:
+        for call, task in zip(calls, tasks, strict=True):
             await asyncio.wait([task])
-            outcome(task).unwrap()
+            if call.id not in self._results:  # A tool may cancel its own task, and still answer.
+                outcome(task).unwrap()
         return [self._results.pop(call.id) for call in calls]
 
     def last_word(self, call: ToolCall) -> ToolResult:
@@ -119,7 +120,7 @@ class ToolRunner:
         arguments = copy_json(call.arguments)
         try:
             if tool.timeout is None:
-                return result_of(call, await tool.call(arguments, context)), None
+                return returned(call, await tool.call(arguments, context))
             # In a task of its own, so that a tool which swallows its cancellation cannot hold the run.
             task = self._state.spawn(f"tool {call.name}", tool.call, arguments, context)
             await wait_for_all([task], tool.timeout)
@@ -130,7 +131,7 @@ class ToolRunner:
                 return error_result(call, text), tool_failure(
                     call, "timeout", f"took over {tool.timeout:g} s"
                 )
-            return result_of(call, outcome(task).unwrap()), None
+            return returned(call, outcome(task).unwrap())
         except BaseException as exc:
             # This task is the tool's own, so only the run's end makes a cancellation real.
             if must_pass(exc) and (self._state.ended or not isinstance(exc, asyncio.CancelledError)):

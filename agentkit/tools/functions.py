@@ -20,6 +20,7 @@ from agentkit.tools.signatures import read_signature
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = "__agentkit_tool__"
+_YIELDS = "__agentkit_yields__"
 
 
 @overload
@@ -39,6 +40,10 @@ def tool(function: Any = None, /, **options: Any) -> Any:
         raise TypeError(f"tool() takes no option {min(unknown)}")
     if function is None:
         return functools.partial(tool, **options)
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(tool(function.__func__, **options))
+    if not callable(function):
+        raise TypeError('tool() takes a function; give its options by keyword, as in @tool(name="...")')
 
     # A wrapper carries the options, so that one function can be two tools.
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -47,12 +52,11 @@ def tool(function: Any = None, /, **options: Any) -> Any:
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         return await function(*args, **kwargs)
 
-    wrapper = functools.wraps(function)(call_async if _is_async(function) else call)
+    wrapper = functools.wraps(function, updated=())(call_async if _is_async(function) else call)
     wrapper.__name__ = _name(function)
-    if isinstance(function, functools.partial):
-        vars(wrapper)["keywords"] = function.keywords
+    setattr(wrapper, _YIELDS, _yields(function))
     chosen = {name: value for name, value in options.items() if value is not None}
-    setattr(wrapper, _OPTIONS, getattr(function, _OPTIONS, {}) | chosen)
+    setattr(wrapper, _OPTIONS, _options(function) | chosen)
     return wrapper
 
 
@@ -65,13 +69,13 @@ def as_tool(function: Any) -> Tool:
         raise AgentError(
             "invalid_config", f"a {safe_name(type(function).__name__)} is not a function", hint=hint
         )
-    options: dict[str, Any] = {"name": _name(function)} | getattr(function, _OPTIONS, {})
+    options: dict[str, Any] = {"name": _name(function)} | _options(function)
     try:
         if options["name"] == "<lambda>":
             raise AgentError(
                 "invalid_config", "it has no name", hint='Use def, or tool(name="...")(function).'
             )
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        if _yields(function):
             raise AgentError(
                 "invalid_config", "it is a generator", hint="Return the result; do not yield it."
             )
@@ -111,6 +115,18 @@ def _name(function: Any) -> str:
     while isinstance(function, functools.partial):
         function = function.func
     return str(getattr(function, "__name__", None) or type(function).__name__)
+
+
+def _options(function: Any) -> dict[str, Any]:
+    """A partial keeps its function's options: losing `approval` would let the tool run unchecked."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return getattr(function, _OPTIONS, None) or getattr(type(function).__call__, _OPTIONS, {})
+
+
+def _yields(function: Any) -> bool:
+    direct = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    return direct or getattr(function, _YIELDS, False)
 
 
 def _is_async(function: Any) -> bool:

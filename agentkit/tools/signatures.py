@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
+import types
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import pydantic
 from pydantic.fields import FieldInfo
@@ -19,17 +21,13 @@ from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.jsonio import dump_json
 from agentkit.contracts.redaction import safe_name
+from agentkit.tools.docstrings import read_docstring
 
 _PLAIN: dict[Any, tuple[str, core_schema.CoreSchema]] = {
     str: ("string", core_schema.str_schema(coerce_numbers_to_str=True)),
     int: ("integer", core_schema.int_schema()),
     float: ("number", core_schema.float_schema()),
     bool: ("boolean", core_schema.bool_schema()),
-}
-_STYLES = {
-    "GOOGLE": r"(?m)^\s*(Args|Arguments|Parameters|Params|Returns|Raises):\s*$",
-    "NUMPYDOC": r"(?m)^\s*-{3,}\s*$",
-    "REST": r"(?m)^\s*:(param|returns?|raises)\b",
 }
 _Fields = dict[str, tuple[Any, Any]]
 _Validate = Callable[[dict[str, Any]], dict[str, Any]]
@@ -48,17 +46,21 @@ class Signature:
 
 def read_signature(function: Callable[..., Any]) -> Signature:
     """Raises `invalid_config` for a parameter that no model could fill."""
-    description, notes = _read_docstring(function)
+    layers = _layers(function)
+    description, notes = read_docstring(_docstring(layers))
     fields: _Fields = {}
     contexts, positional, takes_more = [], {}, False
-    bound = getattr(function, "keywords", ())  # What a partial has fixed is not the model's to change.
+    # What a partial has fixed is not the model's to change.
+    bound = {name for layer in layers if isinstance(layer, functools.partial) for name in layer.keywords}
     for name, parameter in signature(function).parameters.items():
         takes_more |= parameter.kind is parameter.VAR_KEYWORD and not bound
         if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL) or name in bound:
             continue
         if parameter.kind is parameter.POSITIONAL_ONLY:
             positional[name] = parameter.default
-        annotation = _annotation(parameter, function)
+        annotation = _annotation(parameter, layers[-1])
+        if typing.get_origin(annotation) is Annotated:
+            notes.update((name, note) for note in annotation.__metadata__ if isinstance(note, str))
         if _is_context(annotation):
             contexts.append(name)
         else:
@@ -75,13 +77,46 @@ def read_signature(function: Callable[..., Any]) -> Signature:
     return Signature(description, schema, validate, tuple(contexts), positional)
 
 
+def _layers(function: Any) -> list[Any]:
+    """`function`, then what each partial or decorator wraps. A method comes last, for its class's names."""
+    layers = [function]
+    while not inspect.ismethod(function):
+        function = (
+            function.func
+            if isinstance(function, functools.partial)
+            else getattr(function, "__wrapped__", None)
+        )
+        if function is None or any(function is layer for layer in layers):
+            break
+        layers.append(function)
+    return layers
+
+
+def _docstring(layers: list[Any]) -> str:
+    # A decorator copies what it wraps, and the docstring of a bare partial describes `partial` itself.
+    texts = [
+        layer.__doc__
+        for layer in layers
+        if layer.__doc__ not in (functools.partial.__doc__, layers[-1].__doc__)
+    ]
+    return next(filter(None, [*texts, underlying(layers[-1]).__doc__, layers[-1].__doc__]), "")
+
+
 def _annotation(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
     if parameter.annotation is parameter.empty:
+        if parameter.name == "self":
+            hint = "Give the method of an object, as in Shop().find, not of its class."
+            raise AgentError("invalid_config", "it is a method with no object", hint=hint)
         return Any
     try:
+        if inspect.isclass(function):
+            function = function.__init__
         return evaluate(parameter.annotation, function)
     except Exception as exc:
-        if re.match(r"['\"]?(\w+\.)?(Tool|Run)Context\b", str(parameter.annotation)):
+        if re.match(
+            r"['\"]?(None \| |(\w+\.)?Optional\[['\"]?)?(\w+\.)?(Tool|Run)Context\b",
+            str(parameter.annotation),
+        ):
             return RunContext
         raise AgentError(
             "invalid_config",
@@ -95,7 +130,9 @@ def _is_context(annotation: Any) -> bool:
     kind = typing.get_origin(annotation) or annotation
     if isinstance(kind, type) and issubclass(kind, RunContext):
         return True
-    return kind not in (list, dict, tuple, set) and any(map(_is_context, typing.get_args(annotation)[:1]))
+    if kind is Annotated:
+        return _is_context(annotation.__origin__)
+    return kind in (typing.Union, types.UnionType) and any(map(_is_context, typing.get_args(annotation)))
 
 
 def _plain(fields: _Fields, takes_more: bool) -> tuple[dict[str, Any], _Validate]:
@@ -113,16 +150,19 @@ def _plain(fields: _Fields, takes_more: bool) -> tuple[dict[str, Any], _Validate
 class Untitled(GenerateJsonSchema):
     """Leaves out the titles that only repeat a field's name, and cost tokens."""
 
+    # The function applies such a default itself, so the schema can do without it.
+    ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
 def _modelled(fields: _Fields, takes_more: bool) -> tuple[dict[str, Any], _Validate]:
     # Fields go by number, since a parameter may be called `json`, `copy` or `_x`, and a model's field may not.
-    names = {f"field_{index}": name for index, name in enumerate(fields)}
+    names = {f"agentkit_parameter_{index}": name for index, name in enumerate(fields)}
     config = pydantic.ConfigDict(
         extra="allow" if takes_more else "forbid",
-        alias_generator=names.__getitem__,
+        alias_generator=lambda key: names.get(key, key),  # Dataclasses and TypedDicts inherit it.
         coerce_numbers_to_str=True,
     )
     try:
@@ -130,12 +170,14 @@ def _modelled(fields: _Fields, takes_more: bool) -> tuple[dict[str, Any], _Valid
         model = pydantic.create_model("arguments", __config__=config, **definitions)
         schema = model.model_json_schema(schema_generator=Untitled)
     except Exception as exc:
-        raise AgentError(
-            "invalid_config",
-            "one of its parameters has a type with no JSON form",
-            hint="Use JSON types, dataclasses or pydantic models. Pass other objects through ToolContext.",
-            native=exc,
-        ) from None
+        if len(fields) > 1:  # One at a time, to name the one at fault.
+            for name, field in fields.items():
+                _modelled({name: field}, takes_more)
+        hint = "Use JSON types, dataclasses or pydantic models. Pass other objects through ToolContext."
+        if getattr(exc, "code", None) == "typed-dict-version":
+            hint = "Before Python 3.12, import TypedDict from typing_extensions."
+        message = f"the type of its parameter {', '.join(map(safe_name, fields))} has no JSON form"
+        raise AgentError("invalid_config", message, hint=hint, native=exc) from None
     schema.pop("title", None)
 
     def validate(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -155,23 +197,3 @@ def _modelled(fields: _Fields, takes_more: bool) -> tuple[dict[str, Any], _Valid
 
 def _pydantic_default(default: Any) -> bool:
     return default is ... or isinstance(default, FieldInfo)
-
-
-def _read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
-    own = None if hasattr(function, "keywords") else function.__doc__
-    text = inspect.cleandoc(own or underlying(function).__doc__ or "")
-    style = "\n" in text and next((name for name, sign in _STYLES.items() if re.search(sign, text)), None)
-    if not style:
-        return text, {}
-    import docstring_parser
-
-    try:
-        parsed = docstring_parser.parse(text, docstring_parser.DocstringStyle[style])
-    except docstring_parser.ParseError:
-        return text, {}
-    parts = [parsed.short_description, parsed.long_description]
-    if parsed.returns and parsed.returns.description:
-        parts.append(f"Returns: {parsed.returns.description}")
-    return "\n\n".join(filter(None, parts)), {
-        p.arg_name: p.description for p in parsed.params if p.description
-    }
