@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any, ClassVar, Literal, get_args
 
@@ -17,7 +17,10 @@ StopReason = Literal["completed", "cancelled", "timeout", "suspended", "error"]
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """The base of all events. More types may come; ignore those that you do not know."""
+    """The base of all events. More types may come; ignore those that you do not know.
+
+    `==` leaves out an event's `error`, since an exception equals only itself.
+    """
 
     run_id: str
     agent: str
@@ -36,11 +39,15 @@ class Event:
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> AnyEvent:
         """The reverse of `to_dict()`. An event of a type unknown here comes back as `raw`."""
-        if data["type"] not in EVENTS:
-            data = {**data, "type": "raw", "source": "agentkit", "data": dict(data)}
-        kind = EVENTS[data["type"]]
-        values = {each.name: data[each.name] for each in fields(kind) if each.name in data}
-        return kind(**{k: _CODECS[k][1](v) if k in _CODECS and v else v for k, v in values.items()})
+        try:
+            if data["type"] not in EVENTS:
+                data = {**data, "type": "raw", "source": "agentkit", "data": dict(data)}
+            kind = EVENTS[data["type"]]
+            values = {each.name: data[each.name] for each in fields(kind) if each.name in data}
+            return kind(**{k: _CODECS[k][1](v) if k in _CODECS and v else v for k, v in values.items()})
+        except (AttributeError, KeyError, TypeError, ValueError) as exc:
+            hint = "Pass what an event's to_dict() returned."
+            raise AgentError("invalid_input", "the data is not an event", hint=hint, native=exc) from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +84,7 @@ class ToolFinished(Event):
     type: ClassVar[Literal["tool_finished"]] = "tool_finished"
     call: ToolCall
     result: ToolResult
-    error: AgentError | None = None
+    error: AgentError | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +111,7 @@ class Stopped(Event):
     type: ClassVar[Literal["stopped"]] = "stopped"
     reason: StopReason
     usage: Usage
-    error: AgentError | None = None
+    error: AgentError | None = field(default=None, compare=False)
 
 
 AnyEvent = (

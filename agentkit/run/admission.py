@@ -19,7 +19,10 @@ class Admission:
 
     def __init__(self, concurrent_runs: int) -> None:
         self.slots = asyncio.Semaphore(concurrent_runs)
+        self.size = concurrent_runs
         self.live: dict[Ticket, asyncio.Task[Outcome]] = {}
+        # For each queued run that was started inside others, those others: they wait with it.
+        self.held_up: dict[Ticket, list[Ticket]] = {}
         self.closed = False
 
     def check_open(self, operation: str) -> None:
@@ -29,6 +32,11 @@ class Admission:
     def enclosing(self) -> list[Ticket]:
         """This agent's live runs that the caller is a part of."""
         return [ticket for ticket in _within.get() if ticket in self.live]
+
+    def deadlocked(self) -> bool:
+        """Whether every slot is held by a run that waits for a queued one."""
+        holders = {ticket for outer in self.held_up.values() for ticket in outer if ticket in self.live}
+        return len(holders) >= self.size
 
     def close(self) -> dict[asyncio.Task[Outcome], str]:
         """End every run, and return their tasks."""
@@ -48,16 +56,21 @@ class Ticket:
     async def wait(self) -> None:
         """Return when the run may work. From then on, the calling task counts as inside it."""
         admission = self._admission
-        if admission.slots.locked() and admission.enclosing():
-            raise AgentError(
-                "limit",
-                "a run started inside another would wait for it for ever: concurrent_runs is used up",
-                detail="concurrent_runs",
-                operation="run",
-                phase="request",
-                hint="Raise limits.concurrent_runs.",
-            )
-        await admission.slots.acquire()
+        try:
+            if admission.slots.locked() and (outer := admission.enclosing()):
+                admission.held_up[self] = outer
+                if admission.deadlocked():
+                    raise AgentError(
+                        "limit",
+                        "a run started inside another would wait for it for ever: concurrent_runs is used up",
+                        detail="concurrent_runs",
+                        operation="run",
+                        phase="request",
+                        hint="Raise limits.concurrent_runs.",
+                    )
+            await admission.slots.acquire()
+        finally:
+            admission.held_up.pop(self, None)
         self._has_slot = True
         _within.set((*_within.get(), self))
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.settings import Limits
 from agentkit.contracts.usage import Usage, total
@@ -21,14 +23,19 @@ class Budget:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self._turns = self._tool_calls = self._tokens = 0
+        self._cost: float | None = None
         self._spent: dict[str, list[Usage]] = {}
 
     @property
     def usage(self) -> Usage:
-        return total(self._spent)
+        if self._cost is None:
+            return total(self._spent)
+        return total({model: [*map(_free_if_empty, calls)] for model, calls in self._spent.items()})
 
     def add(self, model: str, usage: Usage) -> None:
         self._tokens += usage.input_tokens + usage.output_tokens
+        if usage.cost is not None:
+            self._cost = (self._cost or 0) + usage.cost
         self._spent.setdefault(model, []).append(usage)
 
     def take_turn(self) -> None:
@@ -43,6 +50,10 @@ class Budget:
             )
         self._tool_calls += count
 
+    def check_cost(self) -> None:
+        if self.limits.cost is not None and (self._cost or 0) >= self.limits.cost:
+            raise over_limit("cost", self.limits.cost, "request")
+
     def tokens_left(self) -> int | None:
         """None if there is no limit. Raises `limit` if the budget is spent."""
         if self.limits.tokens is None:
@@ -50,3 +61,10 @@ class Budget:
         if self._tokens >= self.limits.tokens:
             raise over_limit("tokens", self.limits.tokens, "request")
         return self.limits.tokens - self._tokens
+
+
+def _free_if_empty(usage: Usage) -> Usage:
+    """An attempt that failed before it used a token must not make the run's cost unknown."""
+    if usage.cost is None and not usage.input_tokens and not usage.output_tokens:
+        return replace(usage, cost=0.0)
+    return usage

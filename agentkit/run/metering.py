@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -49,6 +50,7 @@ class Metered:
         self.name, self._chosen, self._budget = chosen.name, chosen, budget
 
     async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
+        self._budget.check_cost()
         request = self._clamp(request)
         limits = request.limits
         size = sum(encode_once(request.messages, message_size)) + sum(encode_once(request.tools, _tool_size))
@@ -131,7 +133,8 @@ def _counted(usage: Usage) -> Usage:
     """A count below zero would give budget back."""
     counts = (usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.reasoning_tokens)
     used, made, cached, reasoned = (max(0, int(count or 0)) for count in counts)
-    return Usage(used, made, cached, reasoned, 1, usage.cost)
+    cost = None if usage.cost is None or not math.isfinite(usage.cost) else max(0.0, float(usage.cost))
+    return Usage(used, made, cached, reasoned, 1, cost)
 
 
 def _tool_size(tool: Tool) -> int:

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict, TypeVar
 
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, combine, did_you_mean
-from agentkit.contracts.messages import File, Message, Text
+from agentkit.contracts.messages import File, Message, Text, ToolCall, ToolResult
 from agentkit.contracts.models import Model
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.settings import Limits, ModelSettings, Settings
@@ -104,6 +104,9 @@ def check_request(prompt: object, options: RunOptions, settings: ModelSettings, 
             check_ids(**{name: value})
         elif value is not None and name in _CHECKS and not _CHECKS[name][0](value):
             raise invalid_input(f"{name}: should be {_CHECKS[name][1]}")
+    history = tuple(options.get("history") or ())
+    if prompt is not None:
+        _check_pairs(history)
     own_limits = _changed(limits, options.get("limits"), "limits")
     for name in _AGENT_WIDE:
         if getattr(own_limits, name) != getattr(limits, name):
@@ -112,11 +115,27 @@ def check_request(prompt: object, options: RunOptions, settings: ModelSettings, 
             )
     return RunRequest(
         None if prompt is None else _as_message(prompt),
-        tuple(options.get("history") or ()),
+        history,
         _changed(settings, options.get("model_settings"), "model_settings"),
         own_limits,
         options,
     )
+
+
+def _check_pairs(history: Sequence[Message]) -> None:
+    """Servers refuse a call without its result, or the reverse, and do not say where it is."""
+    hint = "Pass whole runs: result.messages, or error.partial."
+    unanswered: dict[str, list[int]] = {}
+    for index, message in enumerate(history):
+        for part in message.parts:
+            if type(part) is ToolCall:
+                unanswered.setdefault(part.id, []).append(index)
+            elif type(part) is ToolResult:
+                if not unanswered.get(part.call_id):
+                    raise invalid_input(f"history[{index}]: a tool result has no call before it", hint=hint)
+                unanswered[part.call_id].pop()
+    if places := [index for indexes in unanswered.values() for index in indexes]:
+        raise invalid_input(f"history[{min(places)}]: a tool call has no result", hint=hint)
 
 
 def _as_message(prompt: Any) -> Message:

@@ -25,6 +25,7 @@ from agentkit.run.state import RunState
 T = TypeVar("T", default=str, covariant=True)
 
 _log = logging.getLogger("agentkit")
+_GRACE = 1.0
 _REASONS: dict[str, StopReason] = {
     "cancelled": "cancelled",
     "timeout": "timeout",
@@ -53,6 +54,7 @@ class Run(Generic[T]):
         self._clock = Clock(state.limits.timeout, self._time_out)
         self._session: RuntimeSession | None = None
         self._task: asyncio.Task[Outcome] | None = None
+        self._unwinding: list[asyncio.Task[Outcome]] = []
         self._verdict: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
 
     @property
@@ -120,8 +122,9 @@ class Run(Generic[T]):
             self._verdict.set_result(verdict)
             self._state.ended = True
             self._clock.hold()
+            self._unwinding = self._state.unwinding()
             for task in self._state.tasks:
-                if verdict.error or task is not asyncio.current_task():
+                if task not in self._unwinding and (verdict.error or task is not asyncio.current_task()):
                     task.cancel()
 
     def _cancel(self, why: str, native: str | None = None) -> None:
@@ -174,11 +177,22 @@ class Run(Generic[T]):
         except asyncio.CancelledError:  # The event loop is shutting down.
             self._cancel("its task was cancelled")
         try:
-            await wait_for_all(state.tasks, state.limits.close_timeout)
+            await self._wait_for_work()
             return self._conclude(*self._verdict.result())
         finally:
             state.feed.closed = True
             self._ticket.leave()
+
+    async def _wait_for_work(self) -> None:
+        state, left = self._state, self._state.limits.close_timeout
+        if self._unwinding:
+            # A second cancellation would break off their cleanup, so they get a moment to finish it first.
+            grace = min(left / 2, _GRACE)
+            await wait_for_all(self._unwinding, grace)
+            left -= grace
+            for task in self._unwinding:
+                task.cancel()
+        await wait_for_all(state.tasks, left)
 
     def _conclude(self, output: Any, exc: BaseException | None) -> RunResult[T]:
         state, usage = self._state, self._state.budget.usage

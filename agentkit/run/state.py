@@ -12,7 +12,7 @@ from typing import Any
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, classify
 from agentkit.contracts.events import MessageAdded, ReasoningDelta, TextDelta
-from agentkit.contracts.messages import Message, ToolCall, ToolResult
+from agentkit.contracts.messages import Message, Reasoning, ToolCall, ToolResult
 from agentkit.contracts.models import Delta, Model, ModelRequest, ModelResponse
 from agentkit.contracts.settings import Limits
 from agentkit.contracts.tools import Tool
@@ -61,11 +61,13 @@ class RunState:
         self.tools: Sequence[Tool] = ()
         self.ended = False
         self.tasks: dict[asyncio.Task[Outcome], str] = {}
+        self._starters: dict[asyncio.Task[Outcome], asyncio.Task[Any] | None] = {}
         self._lead: tuple[Message, ...] = ()
         self._model: Model | None = None
         self._tool_runner = ToolRunner(self, {})
         self._call_ids: set[str] | None = None
         self._unfinished: list[str] = []
+        self._streamed = False
 
     @property
     def limits(self) -> Limits:
@@ -75,9 +77,14 @@ class RunState:
         """Start a task that ends with the run."""
         self.check_live()
         task = spawn(label, function, *args)
-        self.tasks[task] = label
-        task.add_done_callback(self.tasks.pop)
+        starter = asyncio.current_task()
+        self.tasks[task], self._starters[task] = label, starter if starter in self.tasks else None
+        task.add_done_callback(self._forget)
         return task
+
+    def unwinding(self) -> list[asyncio.Task[Outcome]]:
+        """Tasks that the run has cancelled and left behind, such as a tool that timed out."""
+        return [task for task, by in self._starters.items() if task.cancelling() and by and by.done()]
 
     def check_live(self) -> None:
         """Stop work that goes on after the run's end, because a cancellation was swallowed."""
@@ -115,11 +122,15 @@ class RunState:
         self.budget.take_turn()
         messages = (*self._lead, *self.history, *self.messages)
         request = ModelRequest(messages, self.tools, None, self.request.settings, self.limits, self.run)
-        self._unfinished = []
+        self._unfinished, self._streamed = [], False
         response = await self._model.complete(request, self._show)
         self.check_live()
-        if not self._unfinished and (text := response.message.text):
-            self._show(Delta(text))
+        if not self._streamed:
+            for part in response.message.parts:
+                if isinstance(part, Reasoning):
+                    self._show(Delta(part.text, "reasoning"))
+        if not self._unfinished:
+            self._show(Delta(response.message.text))
         if response.finish != "stop":
             kind, detail, what, hint = _INCOMPLETE[response.finish]
             raise AgentError(kind, what, detail=detail, operation="run", phase="response", hint=hint)
@@ -142,8 +153,12 @@ class RunState:
             rest.append(Message("assistant", "".join(self._unfinished), {"incomplete": True}))
         return (*self.messages, *rest)
 
+    def _forget(self, task: asyncio.Task[Outcome]) -> None:
+        del self.tasks[task], self._starters[task]
+
     def _show(self, delta: Delta) -> None:
         if delta.text:
+            self._streamed = True
             if delta.kind == "text":
                 self._unfinished.append(delta.text)
             self.feed.add(TextDelta if delta.kind == "text" else ReasoningDelta, {"text": delta.text})
