@@ -82,9 +82,7 @@ class AgentBuilder(Generic[T]):
         **settings: Any,
     ) -> Self:
         """The first usable candidate becomes the model. `settings` are those of `ModelSettings`."""
-        flat = [
-            each for given in candidates for each in (given if isinstance(given, list | tuple) else (given,))
-        ]
+        flat = _flatten(candidates)
         self._set("model", flat[0] if len(flat) == 1 and flat[0] is not None else flat)
         self._set("fallback", fallback)._set("model_settings", settings)
         self._config.hand_over_models(owned=owned)
@@ -92,13 +90,15 @@ class AgentBuilder(Generic[T]):
 
     def with_tools(self, *tools: Callable[..., Any] | Tool) -> Self:
         """Functions with typed parameters, sync or async, and `Tool` values."""
-        for each in tools:
+        for each in _flatten(tools):
             self._config.tools.append(Given(each, ("tools", len(self._config.tools))))
         return self
 
     def with_tool_selection(self, names: Iterable[str] | None) -> Self:
         """Offer only these tools. `[]` offers none, and None all."""
-        return self._set("tool_selection", list(names) if isinstance(names, list) else names)
+        # Copied now: an iterator would be spent by the first build, and the next would offer nothing.
+        several = isinstance(names, Iterable) and not isinstance(names, str | bytes | Mapping)
+        return self._set("tool_selection", list(names or ()) if several else names)
 
     def with_approval(self, policy: ApprovalPolicy) -> Self:
         """The policy of tools that have none of their own or of their toolset's. `"deny"` beats all."""
@@ -206,6 +206,11 @@ class AgentBuilder(Generic[T]):
     def _add(self, kind: str, name: object, /, **words: Any) -> Self:
         self._config.add(kind, name, words)
         return self
+
+
+def _flatten(values: Iterable[Any]) -> list[Any]:
+    """`f([a, b])` means `f(a, b)`."""
+    return [each for given in values for each in (given if isinstance(given, list | tuple) else (given,))]
 
 
 def _from_data(data: dict[str, Any], source: Source) -> AgentBuilder[Any]:

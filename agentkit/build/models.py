@@ -55,10 +55,15 @@ class Models:
                 stalled = exc.kind == "timeout" and getattr(component, "reports", 0) > reports
                 if stalled or exc.detail == "download_interrupted":
                     raise combine([exc, *errors]) from None
-                errors.append(exc)
+                # A missing extra was found earlier, but only now does it rule a candidate out.
+                early = exc.phase not in ("open", "model_selection")
+                errors.append(classify(exc, operation="build", phase="model_selection") if early else exc)
                 if len(candidates) > 1:
                     name = safe_name(candidate if isinstance(candidate, str) else object_name(candidate))
-                    _log.warning("Skipping the model %s. %s [%s]", name, exc.message, exc.detail or exc.kind)
+                    fix = f" {exc.hint}" if exc.hint else ""
+                    _log.warning(
+                        "Skipping the model %s. %s [%s]%s", name, exc.message, exc.detail or exc.kind, fix
+                    )
         raise combine(errors)
 
     async def for_run(self, candidate: str | Model) -> ChosenModel:

@@ -192,9 +192,12 @@ def classify(
         inner = (inner.subgroup(AgentError) or inner).exceptions[0]
     prefix = f"{component}: " if component else ""
     if not isinstance(inner, AgentError):
+        module = absent_module(inner)
         return AgentError(
             "integration",
             f"{prefix}raised {safe_name(type(inner).__name__)} (phase: {phase})",
+            detail="missing_dependency" if module else None,
+            hint=f"Install the package that provides {safe_name(module)}." if module else None,
             operation=operation,
             phase=phase,
             component=component,
@@ -217,6 +220,14 @@ def classify(
     )
     error.usage, error.partial = inner.usage, inner.partial
     return error
+
+
+def absent_module(exc: BaseException) -> str | None:
+    """The top-level module whose absence caused `exc`, also behind a library's own `ImportError`."""
+    for each in (exc, exc.__cause__ or exc.__context__) if isinstance(exc, ImportError) else ():
+        if isinstance(each, ModuleNotFoundError) and each.name:
+            return each.name.partition(".")[0]
+    return None
 
 
 def combine(errors: Iterable[AgentError]) -> AgentError:

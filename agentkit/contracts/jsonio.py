@@ -13,7 +13,12 @@ def dump_json(value: Any) -> bytes:
     try:
         return pydantic_core.to_json(value, inf_nan_mode="null")
     except (pydantic_core.PydanticSerializationError, UnicodeError):
-        return json.dumps(value, separators=(",", ":"), default=pydantic_core.to_jsonable_python).encode()
+        try:
+            text = json.dumps(value, default=pydantic_core.to_jsonable_python)
+            # Read back, so that NaN and the infinities become null here too.
+            return json.dumps(json.loads(text, parse_constant=lambda _: None), separators=(",", ":")).encode()
+        except RecursionError:
+            _refuse("deep nesting")
 
 
 def load_json(data: bytes | bytearray | str) -> Any:

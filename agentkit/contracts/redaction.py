@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 MASK = "***"
 
@@ -25,7 +25,9 @@ def add_secret(value: str, *, lasting: bool = True) -> None:
     value = value.strip()
     if len(value) < _SHORTEST:
         return
-    for form in {value, quote(value, safe="", errors="replace"), json.dumps(value)[1:-1], repr(value)[1:-1]}:
+    data = value.encode(errors="replace")
+    encoded = (quote(data), quote(data, safe=""), quote_plus(data), repr(data)[2:-1])
+    for form in {value, json.dumps(value)[1:-1], repr(value)[1:-1], *encoded}:
         pool.pop(form, None)
         pool[form] = None
     while len(pool) > _POOL_SIZE:
@@ -41,20 +43,31 @@ def is_secret_name(name: str) -> bool:
 
 
 @functools.cache
-def _shapes() -> list[tuple[re.Pattern[str], str]]:
+def _shapes(outside: bool) -> list[tuple[re.Pattern[str], str]]:
     names = r"(?:api[_-]?key|key|token|secret|password|passwd|pwd|signature|sig|credential|auth)"
+    scheme = r"(?:bearer|basic|token)\s+"
+    # In our own "headers.Authorization: should be text", what follows the name is no credential.
+    value = rf"(?:{scheme})?[^\s'\",}}]+" if outside else rf"(?:{scheme}[^\s'\",}}]+|[^\s'\",}}]{{16,}})"
+    named = r"(?:api[_-]?key|(?:access|refresh|auth)[_-]?token|secret(?:[_-]?key)?|passw(?:or)?d)"
     table = [
         (r"(?s)-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,30}PRIVATE KEY-----|\Z)", MASK),
         (r"(://[^/\s:@]{0,256}:)[^/\s]{1,1024}@", rf"\1{MASK}@"),
+        # A password with a bare slash in it, which a port and a path would look like but for the digits.
+        (r"(://[^/\s:@\[]{0,256}:)(?!\d+[/?#])[^\s@'\"]{1,1024}@", rf"\1{MASK}@"),
         (r"(://)[^/\s:@]{16,1024}@", rf"\1{MASK}@"),
         (rf"(?i)([?&;][\w.-]{{0,40}}{names}=)[^&\s'\"]+", rf"\1{MASK}"),
         (
-            r"(?i)((?:authorization|x-api-key|api-key|x-goog-api-key)['\"]?\s{0,4}[:=]\s{0,4}b?['\"]?)"
-            r"(?:(?:bearer|basic|token)\s+)?[^\s'\",}]+",
+            r"(?i)((?:authorization|x-api-key|api-key|x-goog-api-key)['\"]?\s{0,4}[:=]\s{0,4}(?:b?['\"])?)"
+            + value,
             rf"\1{MASK}",
         ),
+        (
+            rf"(?i)({named}['\"]?\s{{0,4}}[:=]\s{{0,4}}(['\"]))(?:\\.|(?!\2)[^\\\n]){{1,4096}}\2",
+            rf"\1{MASK}\2",
+        ),
+        (rf"(?i)({named}=)[^\s'\"&;,()]+(?![^\s'\"&;,)])", rf"\1{MASK}"),
         (r"(?i)\b(bearer\s+)[\w.~+/=-]{12,}", rf"\1{MASK}"),
-        (r"\b(?:sk-|gsk_|xai-|gh[pousr]_|github_pat_|glpat-|xox[abprs]-)[\w*-]{8,}", MASK),
+        (r"\b(?:sk-|[sr]k_live_|gsk_|xai-|gh[pousr]_|github_pat_|glpat-|xox[abprs]-)[\w*-]{8,}", MASK),
         (r"\b(?:hf_[A-Za-z0-9]{20,}|AIza[\w-]{20,}|A[KS]IA[A-Z0-9]{16})", MASK),
         (r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*", MASK),
     ]
@@ -69,7 +82,7 @@ def mask(text: str, *, outside: bool = True) -> str:
             text = text.replace(secret, MASK)
         elif outside:
             text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MASK, text)
-    for pattern, replacement in _shapes():
+    for pattern, replacement in _shapes(outside):
         text = pattern.sub(replacement, text)
     return text
 

@@ -32,7 +32,7 @@ class Entry:
 
 
 _Index = dict[str, dict[str, list[Entry]]]
-_cached: tuple[object, _Index] = (None, {})
+_cached: tuple[object, _Index, list[str]] = (None, {}, [])
 
 
 def installed(kind: str, *, fresh: bool = False) -> Mapping[str, Sequence[Entry]]:
@@ -40,7 +40,7 @@ def installed(kind: str, *, fresh: bool = False) -> Mapping[str, Sequence[Entry]
     global _cached
     state = [(folder, _changed_at(folder)) for folder in sys.path]
     if fresh or _cached[0] != state:
-        _cached = (state, _scan())
+        _cached = (state, *_scan())
     return _cached[1].get(GROUPS[kind], {})
 
 
@@ -50,11 +50,14 @@ def find_entry(kind: str, name: str) -> Entry:
     if not entries:
         other = next((each for each in GROUPS if name in installed(each)), None)
         nearest = f"; it is a {other} plugin" if other else did_you_mean(name, installed(kind))
+        hint = "Install its package, or name a plugin with `use`. `agentkit plugins` lists those installed."
+        if unreadable := ", ".join(map(safe_name, _cached[2])):
+            hint += f" The entry_points.txt of {unreadable} is malformed, so its plugins are not found."
         raise AgentError(
             "invalid_config",
             f'no {kind} plugin is named "{safe_name(name)}"{nearest}',
             detail="plugin_not_found",
-            hint="Install its package, or name a plugin with `use`. `agentkit plugins` lists those installed.",
+            hint=hint,
         )
     if len(entries) > 1:
         packages = " and ".join(safe_name(entry.package) for entry in entries)
@@ -74,11 +77,13 @@ def _changed_at(folder: str) -> int:
         return 0
 
 
-def _scan() -> _Index:
+def _scan() -> tuple[_Index, list[str]]:
+    """Return the claims by group and name, and the packages whose plugins cannot be read."""
     index: _Index = {}
+    unreadable: list[str] = []
     for distribution in importlib.metadata.distributions():
         # `entry_points()` would let one package's malformed file hide every other package's plugins.
-        with contextlib.suppress(Exception):
+        try:
             if "agentkit." not in (distribution.read_text("entry_points.txt") or ""):
                 continue
             for point in distribution.entry_points:
@@ -87,7 +92,10 @@ def _scan() -> _Index:
                 # A package that stands twice on the path does not clash with itself.
                 if not any(_normal(claim.package) == _normal(entry.package) for claim in claims):
                     claims.append(entry)
-    return index
+        except Exception:
+            with contextlib.suppress(Exception):
+                unreadable.append(str(distribution.metadata["Name"]))
+    return index, unreadable
 
 
 def _normal(package: str) -> str:

@@ -15,7 +15,7 @@ import pydantic
 
 from agentkit.authoring.threads import run_blocking
 from agentkit.contracts.annotations import evaluate, signature
-from agentkit.contracts.errors import AgentError, did_you_mean
+from agentkit.contracts.errors import AgentError, absent_module, did_you_mean
 from agentkit.contracts.hooks import GROUPS, Hooks, Host, hook_name
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.settings import Settings
@@ -45,7 +45,8 @@ class Plugin:
 
 def load_plugin(kind: str, name: str) -> Plugin:
     """Import the installed plugin of this name, and no other. This may block."""
-    point = find_entry(kind, name).point
+    entry = find_entry(kind, name)
+    point = entry.point
     try:
         target = point.load()
     except KeyboardInterrupt:
@@ -55,13 +56,16 @@ def load_plugin(kind: str, name: str) -> Plugin:
             raise
         raise _broken(name, "importing it raised AgentError", "Update or uninstall it.", exc) from None
     except BaseException as exc:
-        absent = isinstance(exc, ModuleNotFoundError) and (exc.name or "").partition(".")[0]
+        absent = absent_module(exc)
         if absent and absent != point.module.partition(".")[0]:
+            wanted = f"the package that provides {safe_name(absent)}"
+            if point.extras:
+                wanted = f"the extra {safe_name(entry.package)}[{safe_name(','.join(point.extras))}]"
             raise AgentError(
                 "invalid_config",
                 f'plugin "{safe_name(name)}" needs the module {safe_name(absent)}',
                 detail="missing_dependency",
-                hint=f"Install the package that provides {safe_name(absent)}.",
+                hint=f"Install {wanted}.",
                 native=exc,
             ) from None
         what = f"importing it raised {safe_name(type(exc).__name__)}"
@@ -120,13 +124,15 @@ def _register(kind: str, name: str, target: Any) -> Plugin:
     function = hook.get_hookimpls()[0].function
     parameters = signature(function).parameters
     for each in parameters.values():
-        if each.default is not each.empty or each.kind is not each.POSITIONAL_OR_KEYWORD:
+        if each.default is not each.empty or each.kind > each.POSITIONAL_OR_KEYWORD:
             fix = "Make it a plain parameter: no default, not keyword-only, no * or **."
             raise _broken(
                 name, f"pluggy would never pass the parameter {safe_name(each.name)} of {wanted}", fix
             )
-    if inspect.isasyncgenfunction(function) or inspect.iscoroutinefunction(function):
-        raise _broken(name, f"{wanted} is not a context manager", _DECORATE)
+    # A generator that is not async stays one under any decorator, `contextmanager` included.
+    blocking = inspect.isgeneratorfunction(inspect.unwrap(function))
+    if blocking or inspect.isasyncgenfunction(function) or inspect.iscoroutinefunction(function):
+        raise _broken(name, f"{wanted} is not an async context manager", _DECORATE)
     if "settings" not in parameters:
         return Plugin(name, target, hook, Settings)
     fix = "Annotate it with a subclass of agentkit.Settings that is defined at the top of the module."
