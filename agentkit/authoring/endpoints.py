@@ -68,10 +68,14 @@ class HttpSettings(Settings):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Service:
-    """A vendor's defaults. `header_variables` maps a header to the variable that fills it."""
+    """A vendor's defaults. `header_variables` maps a header to the variable that fills it.
+
+    `request_path` is dropped from the end of a base URL, since people paste the whole address of an endpoint.
+    """
 
     base_url: str
     url_variable: str | None = None
+    request_path: str = ""
     key_variables: tuple[str, ...] = ()
     key_header: str = "Authorization"
     key_prefix: str = "Bearer "
@@ -99,7 +103,8 @@ class Endpoint:
         """Whether this is the service's own host, and not another that speaks its protocol."""
         self.proxy = _proxy(url, variables)
         self._service = service
-        self._base = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}"
+        path = url.path.rstrip("/").removesuffix(service.request_path)
+        self._base = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}"
         self._query = url.query
         _hide_credentials(url)
 
@@ -116,9 +121,8 @@ class Endpoint:
 
     def url(self, path: str) -> str:
         """Return the address of `path`, which may have a query. Quote the names that you put in it."""
-        base = self._base.removesuffix(path)  # People paste the whole address of the endpoint.
         query = ("&" if "?" in path else "?") + self._query if self._query else ""
-        return base + path + query
+        return self._base + path + query
 
     async def headers(self, run: RunContext | None) -> Mapping[str, str]:
         """Return the headers of one request. Without a run, a key function is not asked."""

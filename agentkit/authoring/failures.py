@@ -222,6 +222,6 @@ def _waits(headers: Mapping[str, str], fields: Mapping[str, str], text: str) -> 
         with contextlib.suppress(ValueError, OverflowError):
             if date := parsedate_tz(headers["retry-after"]):
                 yield max(0.0, mktime_tz(date) - time.time())
-    term = r"([0-9]{1,9}(?:\.[0-9]+)?) ?(ms|millis|s|m|h)"
+    term = r"([0-9]{1,9}(?:\.[0-9]+)?) ?(ms|millis|s|m|h)(?:ec|in|ou?r|r)?(?:ond|ute)?s?(?![a-z])"
     if found := re.search(rf"(?:try again|retry) (?:in|after) ((?:{term})+)", text):
         yield sum(float(count) * _UNITS.get(unit, 0.001) for count, unit in re.findall(term, found[1]))

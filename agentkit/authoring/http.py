@@ -27,6 +27,9 @@ _BODY_BYTES = 32 * 2**20
 # and the end of the body after its last event, without which the connection cannot be used again.
 _AFTERWORD_WAIT = 3.0
 _END_WAIT = 0.1
+_PROXY_HINT = (
+    "Check the address and password in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY, or add the host to NO_PROXY."
+)
 
 # What reading JSON of the wrong shape raises. Catching these spares each chunk a validation.
 _WRONG_SHAPE = (AttributeError, LookupError, TypeError, ValueError, OverflowError)
@@ -118,7 +121,11 @@ class HttpClient:
                 if len(block) >= 2**16:  # A compressed body can be read on and on without ever waiting.
                     await asyncio.sleep(0)
             else:
-                parser.end()
+                try:
+                    parser.end()
+                except AgentError as error:  # A cut after the finish reason costs only the usage.
+                    if not (reply.finish and error.detail == "incomplete_response"):
+                        raise
         except _WRONG_SHAPE as exc:
             raise failure("malformed_response", native=exc) from None
         reply.ended |= parser.done
@@ -165,6 +172,8 @@ class HttpClient:
         finally:
             if response is not None:
                 response.release()  # This closes a connection that was not read to its end.
+        if response.status == 407:
+            raise _proxy_refusal(407, refusal.decode(errors="replace"))
         error = classify_failure(
             bytes(refusal[:_ERROR_BYTES]), status=response.status, headers=response.headers
         )
@@ -192,6 +201,12 @@ async def _read_into(data: bytearray, response: aiohttp.ClientResponse, most: in
         data += block
 
 
+def _proxy_refusal(status: int, native: Exception | str) -> AgentError:
+    detail = "permission_denied" if status in (401, 403, 407) else "transport_failure"
+    message = "the proxy did not pass the request on"
+    return failure(detail, message, hint=_PROXY_HINT, http_status=status, native=native)
+
+
 def _broken(exc: Exception, *, answered: bool, idle: bool) -> AgentError:
     import aiohttp
 
@@ -200,6 +215,10 @@ def _broken(exc: Exception, *, answered: bool, idle: bool) -> AgentError:
         return failure("remote_deadline_exceeded", "the service went silent", hint=hint)
     if answered:
         return failure("incomplete_response", native=exc)
+    if isinstance(exc, aiohttp.ClientHttpProxyError):
+        return _proxy_refusal(exc.status, exc)
+    if isinstance(exc, aiohttp.ClientProxyConnectionError):
+        return failure("transport_failure", "the proxy could not be reached", hint=_PROXY_HINT, native=exc)
     if isinstance(exc, aiohttp.ClientSSLError):
         hint = "Check that base_url should be https, and name a private authority's file in SSL_CERT_FILE."
         error = failure("transport_failure", "no secure connection could be made", hint=hint, native=exc)

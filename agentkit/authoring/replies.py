@@ -81,6 +81,7 @@ class ReplyBuilder:
         self._by_id: dict[str, _Draft] = {}
         self._by_index: dict[Hashable, _Draft] = {}
         self._open_call: _Draft | None = None
+        self._named_again: _Draft | None = None
         self._tag_opaque = think_tags
         self._tag_state = "" if think_tags is None else "before"
         self._held = ""
@@ -121,9 +122,18 @@ class ReplyBuilder:
         if not (id or name or arguments or opaque):
             return
         draft = self._continued(id, index, name, arguments)
+        # With no id, a whole call's name again is a mere repeat, unless new arguments follow it.
+        if draft and draft is self._named_again and arguments.lstrip().startswith("{"):
+            name, draft = draft.name, None
+        if draft is None or arguments:
+            self._named_again = None
+        elif name == draft.name and not id and draft.buffer.tell() > 2 and draft.is_whole():
+            self._named_again = draft
         if draft is None:
             draft = self._begin("call")
             draft.index = index
+            if index is not None:
+                self._by_index[index] = draft
         elif name and index == draft.index and draft.buffer.tell() == len(arguments) and draft.is_whole():
             arguments = "" if arguments == draft.buffer.getvalue() else arguments  # the whole call, again
         elif arguments.strip() and draft.buffer.tell() == 2 and draft.buffer.getvalue() == "{}":
@@ -141,8 +151,6 @@ class ReplyBuilder:
         self.count(utf8_size(arguments))
         draft.buffer.write(arguments)
         self._open_call = draft
-        if index is not None:
-            self._by_index[draft.index if index not in self._by_index else index] = draft
 
     def count(self, size: int) -> None:
         """Count bytes of content, which is also what shows that the service is not idle."""
@@ -173,6 +181,8 @@ class ReplyBuilder:
         """The call that this piece belongs to, or None if it begins one."""
         by_id, by_index = self._by_id.get(id), self._by_index.get(index)
         draft = by_id or by_index or self._open_call
+        if by_index and by_index.id == id:
+            draft = by_index
         if draft is None:
             return None
         stranger = not by_id and ((id and draft.id) or (index is not None and not by_index))
@@ -184,6 +194,8 @@ class ReplyBuilder:
         if name != draft.name:  # a name that comes in pieces, or another call
             same = draft.id and index == draft.index and (by_id or by_index) and not draft.buffer.tell()
             return draft if same else None
+        if index is not None and not by_index and draft.is_whole():
+            return None  # Some servers give every call of a turn the same id.
         if arguments.lstrip().startswith("{") and draft.is_whole():
             repeated = by_id and index == draft.index and draft.buffer.getvalue() in (arguments, "{}")
             return draft if repeated else None

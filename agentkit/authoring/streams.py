@@ -60,8 +60,11 @@ class EventParser:
         self._line(bytes(self._tail))
         if left := bytes(self._body or self._data).strip():
             if not self._try(left):
-                detail = "malformed_response" if left.endswith((b"}", b"]")) else "incomplete_response"
-                raise failure(detail, native=left[:64_000].decode(errors="replace"))
+                if self._name == b"error":
+                    raise classify_failure(left)
+                cut = left.count(b"{") > left.count(b"}") or not left.endswith((b"}", b"]"))
+                detail = "incomplete_response" if cut else "malformed_response"
+                raise failure(detail, native=left.decode(errors="replace"))
         elif self._stray and not self._understood:
             raise failure("malformed_response", native=self._stray.decode(errors="replace"))
 

@@ -37,9 +37,19 @@ class ChunkReader:
         self._origin = origin
         self._replay: Json = {}  # how the reasoning goes back
         self._refused = False
+        self._first: Json | None = None
+        self._has_choices = False
+
+    @property
+    def foreign(self) -> str:
+        """What the server sent, if nothing in it looked like Chat Completions."""
+        first = self._first
+        return "" if self._has_choices or first is None or "usage" in first else dump_json(first).decode()
 
     def read(self, chunk: Json) -> None:
-        if usage := chunk.get("usage"):
+        if not self._has_choices:
+            self._has_choices, self._first = "choices" in chunk, self._first or chunk
+        if (usage := chunk.get("usage")) and isinstance(usage, dict):
             self.reply.usage = _usage(usage)
         for choice in chunk.get("choices") or ():
             if choice.get("index"):  # Only the first of several answers is read.
@@ -113,15 +123,19 @@ class ChunkReader:
 
 
 def _usage(usage: Json) -> Usage:
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+    cached = _inner(usage.get("prompt_tokens_details"), "cached_tokens")
     prompt, output = _count(usage.get("prompt_tokens")), _count(usage.get("completion_tokens"))
     return Usage(
         input_tokens=prompt,
         # Gemini and xAI leave reasoning out of the completion's tokens, but not out of the total.
         output_tokens=max(output, _count(usage.get("total_tokens")) - prompt if prompt else 0),
         cached_tokens=_count(cached or usage.get("prompt_cache_hit_tokens")),
-        reasoning_tokens=_count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens")),
+        reasoning_tokens=_count(_inner(usage.get("completion_tokens_details"), "reasoning_tokens")),
     )
+
+
+def _inner(details: object, name: str) -> object:
+    return details.get(name) if isinstance(details, dict) else None
 
 
 def _count(value: object) -> int:

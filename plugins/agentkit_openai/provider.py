@@ -17,6 +17,7 @@ from agentkit_openai.requests import encode_request
 _OPENAI = Service(
     base_url="https://api.openai.com/v1",
     url_variable="OPENAI_BASE_URL",
+    request_path="/chat/completions",
     key_variables=("OPENAI_API_KEY",),
     header_variables={"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
 )
@@ -58,7 +59,12 @@ class ChatModel:
     async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
         body = encode_request(request, self)
         reader = ChunkReader(request, emit, self.origin)
-        return await self.client.stream("/chat/completions", body, reader.reply, reader.read)
+        try:
+            return await self.client.stream(_OPENAI.request_path, body, reader.reply, reader.read)
+        except AgentError as error:
+            if error.detail == "incomplete_response" and reader.foreign:  # Trying again would not help.
+                raise failure("malformed_response", native=reader.foreign) from None
+            raise
 
     async def probe(self) -> None:
         """Check the server and the key, and the model's name where the server's list can tell."""
