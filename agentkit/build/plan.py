@@ -81,7 +81,11 @@ class Checker:
             await self._check_component(config)
         await self._check_models()
         if self._problems:
-            raise combine(self._problems)
+            # A value whose variable is unset is wrong in other ways too, which it would mislead to report.
+            unset = tuple(f"{p.component}: " for p in self._config.problems if p.detail == "bad_variable")
+            raise combine(
+                p for p in self._problems if p.detail == "bad_variable" or not p.message.startswith(unset)
+            )
         return self._plan
 
     def _section(self, schema: type[S], key: str) -> S | None:

@@ -10,7 +10,7 @@ from typing import Any
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.hooks import hook_name
 from agentkit.contracts.redaction import safe_name
-from agentkit.hosting.source import CODE, KeyPath, Source
+from agentkit.hosting.source import CODE, KeyPath, Source, spell
 
 SECTIONS = {"provider": "providers", "toolset": "toolsets", "middleware": "middleware"}
 """The kinds that add up, and their keys. An agent has one of each other kind, under the kind's own name."""
@@ -82,7 +82,17 @@ class AgentConfig:
         return self.values.get(key) or Given(None, (key,))
 
     def set(self, key: str, value: Any, source: Source = CODE, within: KeyPath = ()) -> None:
+        if key in self.values:
+            self.drop_variables(self.values[key].path)
         self.values[key] = Given(value, (*within, key), source)
+
+    def drop_variables(self, path: KeyPath) -> None:
+        """An unset variable does not matter in a value that is not used."""
+        if self.problems:
+            places = tuple(spell(path) + end for end in ":.[")
+            self.problems = [
+                p for p in self.problems if p.detail != "bad_variable" or not p.message.startswith(places)
+            ]
 
     def of_kind(self, kind: str) -> list[ComponentConfig]:
         return [component for component in self.components.values() if component.kind == kind]
@@ -104,7 +114,8 @@ class AgentConfig:
         at = at or Given(None, (SECTIONS[kind], name) if several else (kind,))
         component = ComponentConfig(kind, name, name if use is None else use, replace(at, value=words), owned)
         key = (kind, name if several else "")
-        self.components.pop(key, None)
+        if replaced := self.components.pop(key, None):
+            self.drop_variables(replaced.words.path)
         self.components[key] = component
         if component.is_object:
             self.handed.append(component)

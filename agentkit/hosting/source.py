@@ -13,6 +13,11 @@ from agentkit.contracts.redaction import safe_name
 KeyPath = tuple[str | int, ...]
 
 
+def spell(path: KeyPath) -> str:
+    """A path as messages give it: `toolsets.docs.include[0]`."""
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{safe_name(key)}" for key in path).lstrip(".")
+
+
 @dataclass(frozen=True, slots=True)
 class Source:
     """A config file or mapping, or code.
@@ -35,9 +40,7 @@ class Source:
         self, path: KeyPath, text: str, *, kind: str = "invalid_config", phase: str = "config", **fields: Any
     ) -> AgentError:
         """Return the error for a mistake at `path`, with the file and the nearest known line."""
-        keys = "".join(f"[{key}]" if isinstance(key, int) else f".{safe_name(key)}" for key in path).lstrip(
-            "."
-        )
+        keys = spell(path)
         message = f"{keys}: {text}" if keys else text
         if self.file:
             known = (

@@ -8,7 +8,7 @@ from typing import Any
 
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.redaction import add_secret, is_secret_name, safe_name
-from agentkit.hosting.source import KeyPath, Source
+from agentkit.hosting.source import KeyPath, Source, spell
 
 # `env:` is how some MCP clients spell it. A default may hold one level of braces, but no variable.
 _REFERENCE = re.compile(
@@ -50,7 +50,9 @@ def expand(data: dict[str, Any], source: Source) -> tuple[dict[str, Any], list[A
         return value
 
     expanded = visit(data, ())
-    return expanded, [source.problem(path, text) for path, text in problems]
+    return expanded, [
+        source.problem(path, text, detail="bad_variable", component=spell(path)) for path, text in problems
+    ]
 
 
 def _unset(name: str) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from agentkit import AgentBuilder, AgentError
+from agentkit.testing import ScriptedModel
 from tests.support.chat_server import Calls, ChatServer
 
 FILES = {
@@ -187,3 +188,14 @@ async def test_the_manual_s_example_builds(server, save):
     async with AgentBuilder.from_file(file).build() as agent:
         assert {"order_status", "search_files"} <= {tool.name for tool in agent.tools}
     assert "as trusted as code" in manual
+
+
+async def test_an_unset_variable_is_one_error_and_none_once_code_replaces_the_value():
+    builder = AgentBuilder.from_config(
+        {"model": "${UNSET_MODEL}", "limits": [], "mcpServers": {}, "x-note": 1}
+    )
+    with pytest.raises(AgentError, match="UNSET_MODEL is not set") as caught:
+        await builder.build()
+    assert caught.value.supplementary == ()
+    async with builder.with_model(ScriptedModel("Hi")).build() as agent:
+        assert (await agent.run("Hello")).output == "Hi"
