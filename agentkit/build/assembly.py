@@ -28,7 +28,7 @@ async def assemble(config: AgentConfig, interruption: BaseException | None = Non
         checker = Checker(config, owner)
         if interruption:
             raise interruption
-        return Agent(await _open(await checker.check()), owner)
+        return Agent(await open_plan(await checker.check()), owner)
     except GeneratorExit:
         raise
     except BaseException as exc:
@@ -48,7 +48,8 @@ def _as_build_error(exc: BaseException) -> AgentError:
     return exc if exc.operation == "build" else classify(exc, operation="build", phase=exc.phase or "open")
 
 
-async def _open(plan: Plan) -> AgentParts:
+async def open_plan(plan: Plan) -> AgentParts:
+    """Open what is not open yet, select the model, and list the tools."""
     failed: set[ToolSource] = set()
 
     async def attempt(source: ToolSource, step: Callable[[], Awaitable[Any]]) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from agentkit.build.assembly import _open
+from agentkit.build.assembly import open_plan
 from agentkit.build.plan import Checker, Plan
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.redaction import safe_name
@@ -47,7 +47,7 @@ async def _examine(plan: Plan) -> list[Finding]:
     if any(finding.status == "failed" for finding in findings):
         return findings
     try:
-        tools = (await _open(plan)).catalog.tools
+        tools = (await open_plan(plan)).catalog.tools
     except AgentError as exc:
         return findings + _failures("tools", exc)
     return [*findings, Finding("tools", "ok", ", ".join(tools) or "none")]

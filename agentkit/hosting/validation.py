@@ -136,21 +136,28 @@ def _models_in(annotation: Any) -> Iterator[Any]:
         yield from _models_in(argument)
 
 
-def _register_named_secrets(data: Any, schema: type[pydantic.BaseModel]) -> None:
+def _register_named_secrets(data: Any, annotation: Any, depth: int = 8) -> None:
     """Before validation, since a validator's complaint may quote its input."""
+    if not depth:
+        return
+    for item in data if isinstance(data, list | tuple) else ():
+        _register_named_secrets(item, annotation, depth - 1)
     for name, value in data.items() if isinstance(data, Mapping) else ():
-        field = schema.model_fields.get(name)
+        fields = [model.model_fields[name] for model in _models_in(annotation) if name in model.model_fields]
         if isinstance(value, str):
-            typed = field is not None and "Secret" in str(field.annotation)
+            typed = any("Secret" in str(field.annotation) for field in fields)
             if typed or re.search(r"(?i)(api_?key|token|secret|password)$", str(name)):
                 add_secret(value)
             elif "://" in value:
                 _register_url(value)
-        elif isinstance(value, Mapping):
-            for key, item in value.items():
+        elif isinstance(value, pydantic.SecretStr | pydantic.SecretBytes):
+            _register_typed_secrets(value)
+        else:
+            for key, item in value.items() if isinstance(value, Mapping) else ():
                 if isinstance(item, str) and is_secret_name(str(key)):
                     add_secret(item)
                     add_secret(item.rpartition(" ")[2])  # The token of "Bearer token".
+            _register_named_secrets(value, fields[0].annotation if fields else annotation, depth - 1)
 
 
 def _register_url(text: str) -> None:

@@ -33,7 +33,12 @@ _INCOMPLETE = {
         "the reply was cut off by the token limit",
         "Raise limits.output_tokens or limits.tokens, or ask for less.",
     ),
-    "filtered": ("integration", "content_filtered", "the reply was stopped by a content filter", None),
+    "filtered": (
+        "integration",
+        "content_filtered",
+        "the reply was stopped by a content filter",
+        "Reword the prompt.",
+    ),
 }
 
 
