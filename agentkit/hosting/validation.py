@@ -53,7 +53,8 @@ def validate(
             data = _loosen(data, error, source, path)
         if data is before:
             found = {_place(data, error): error for error in reversed(errors)}
-            problems += [_problem(schema, at, error, source, path) for at, error in reversed(found.items())]
+            made = {at: _problem(schema, at, error, source, path) for at, error in reversed(found.items())}
+            problems += [problem for at, problem in made.items() if not _misspelt(at, found[at], made)]
             return None
 
 
@@ -62,6 +63,12 @@ def as_text(value: Any, source: Source, path: KeyPath) -> Any:
     if source.loose and isinstance(value, bool | int | float):
         return source.texts.get(path) or str(value).lower()
     return value
+
+
+def _misspelt(place: KeyPath, error: ErrorDetails, problems: Mapping[KeyPath, AgentError]) -> bool:
+    """Whether a setting is missing only because a neighbour, which is reported, was meant to be it."""
+    beside = (problem.message for at, problem in problems.items() if at[:-1] == place[:-1])
+    return error["type"] == "missing" and any(f'did you mean "{place[-1]}"?' in text for text in beside)
 
 
 def _place(data: Any, error: ErrorDetails) -> KeyPath:

@@ -37,10 +37,11 @@ def test_options_go_anywhere_and_model_keeps_the_file_s_settings(tmp_path):
 
 
 def test_a_misspelt_setting_is_named_with_its_line_and_exits_2(tmp_path):
-    (tmp_path / "a.yaml").write_text("model: openai:x\ntoolsets:\n  files:\n    root: .\n    wrte: true\n")
+    (tmp_path / "a.yaml").write_text("model: openai:x\ntoolsets:\n  files:\n    write: true\n    rooot: .\n")
     done = agentkit("run", tmp_path / "a.yaml", "Hi")
     assert (done.returncode, done.stdout) == (2, "")
-    assert 'toolsets.files.wrte: unknown setting; did you mean "write"? (a.yaml, line 5)' in done.stderr
+    assert 'toolsets.files.rooot: unknown setting; did you mean "root"? (a.yaml, line 5)' in done.stderr
+    assert "is required" not in done.stderr
 
 
 @pytest.mark.parametrize("words", [(), ("run",), ("run", "absent.yaml", "Hi"), ("rnu", "a.yaml")])
