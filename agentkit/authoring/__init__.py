@@ -1,5 +1,6 @@
 """Helpers for plugin authors."""
 
+from agentkit.authoring.bodies import cannot_send, file_text, with_extra
 from agentkit.authoring.children import Child, start_child
 from agentkit.authoring.endpoints import Endpoint, HttpSettings, Service
 from agentkit.authoring.extras import require
@@ -20,10 +21,12 @@ __all__ = [
     "ReplyBuilder",
     "Seconds",
     "Service",
+    "cannot_send",
     "classify_failure",
     "dump_json",
     "encode_once",
     "failure",
+    "file_text",
     "is_secret_name",
     "load_json",
     "mask",
@@ -32,4 +35,5 @@ __all__ = [
     "run_blocking",
     "safe_name",
     "start_child",
+    "with_extra",
 ]

@@ -28,7 +28,8 @@ class ModelRequest:
     """One call of a model.
 
     Instructions come first in `messages`, as a system message. `limits.output_tokens` is the allowance to
-    send, already clamped to the run's budget; with None, send none.
+    send, already clamped to the run's budget; with None, send none. `model` is the
+    `"provider:model"` that is being asked.
     """
 
     messages: Sequence[Message]
@@ -37,6 +38,7 @@ class ModelRequest:
     settings: ModelSettings = field(default_factory=ModelSettings)
     limits: Limits = field(default_factory=Limits)
     run: RunContext = field(default_factory=lambda: RunContext(run_id="", agent=""))
+    model: str = field(default="", kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +54,9 @@ class Model(Protocol):
     """Answers requests.
 
     Optional members: `async probe()`, a cheap live check; `features`, a set out of `tools`, `images`,
-    `documents` and `output_schema` (absent: all); `max_output_tokens`, the largest allowance that it takes.
+    `documents` and `output_schema` (absent: all); `max_output_tokens`, the largest allowance that it takes;
+    `schema_with_tools = False` if an output schema keeps it from calling tools; `vendor`, its provider's id in
+    the price table; `reports_cost = True` if its replies bring their own `usage.cost`.
     """
 
     @property

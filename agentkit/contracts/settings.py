@@ -119,6 +119,19 @@ class Limits(Settings):
     close_timeout: Seconds = Field(default=10, description="Time for all closing together.")
 
 
+class Price(Settings):
+    """US dollars for a million tokens."""
+
+    input: Real = Field(ge=0)
+    output: Real = Field(ge=0)
+    cached: Real | None = Field(
+        default=None, ge=0, description="Input read from a cache; by default as input."
+    )
+    cache_write: Real | None = Field(
+        default=None, ge=0, description="Input written to one; by default as input."
+    )
+
+
 class ModelSettings(Settings):
     """How a model is asked to answer. None leaves the choice to the provider."""
 
@@ -138,3 +151,6 @@ class ModelSettings(Settings):
         default=None, description="How much the model thinks before it answers."
     )
     extra: dict[str, Any] = Field(default_factory=dict, description="Added to the request's body as it is.")
+    prices: dict[str, Price] = Field(
+        default_factory=dict, description="Prices by model, in place of the table's."
+    )

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "requests")
+COUNTS = (
+    "input_tokens",
+    "output_tokens",
+    "cached_tokens",
+    "reasoning_tokens",
+    "cache_write_tokens",
+    "requests",
+)
 
 
 @dataclass(frozen=True, slots=True)
 class Usage:
     """Token counts and cost, in total and `by_model`, failed attempts included.
 
-    `cached_tokens` are part of `input_tokens`, and `reasoning_tokens` of `output_tokens`. `cost` is in US
-    dollars, or None where a price is unknown.
+    `cached_tokens` (read from a prompt cache) and `cache_write_tokens` are part of `input_tokens`, and
+    `reasoning_tokens` of `output_tokens`. `cost` is in US dollars, or None where a price is unknown.
     """
 
     input_tokens: int = 0
@@ -24,28 +31,33 @@ class Usage:
     requests: int = 0
     cost: float | None = None
     by_model: Mapping[str, Usage] = field(default_factory=dict)
+    cache_write_tokens: int = field(default=0, kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the usage as JSON data."""
-        data = {name: getattr(self, name) for name in (*_COUNTS, "cost")}
+        data = {name: getattr(self, name) for name in (*COUNTS, "cost")}
         return data | {"by_model": {name: usage.to_dict() for name, usage in self.by_model.items()}}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Usage:
         """The reverse of `to_dict()`."""
         by_model = {name: cls.from_dict(usage) for name, usage in data.get("by_model", {}).items()}
-        return cls(**{name: data.get(name, 0) for name in _COUNTS}, cost=data.get("cost"), by_model=by_model)
+        return cls(**{name: data.get(name, 0) for name in COUNTS}, cost=data.get("cost"), by_model=by_model)
 
 
-def total(spent: Mapping[str, Sequence[Usage]]) -> Usage:
-    """Add up the calls of each model."""
-    by_model = {model: _add(calls, {}) for model, calls in spent.items()}
-    return _add(list(by_model.values()), by_model)
+def with_lazy_cost(counts: Mapping[str, Any], cost: Callable[[], float | None]) -> Usage:
+    """Return a usage whose cost is worked out when it is first read.
+
+    Loading the price table takes longer than starting an agent, and most runs are never asked what they cost.
+    """
+    return Usage(**counts, cost=cost)  # type: ignore[arg-type]
 
 
-def _add(usages: Sequence[Usage], by_model: Mapping[str, Usage]) -> Usage:
-    costs = [usage.cost for usage in usages if usage.cost is not None]
-    counts = {name: sum([getattr(usage, name) for usage in usages]) for name in _COUNTS}
-    return Usage(
-        **counts, cost=sum(costs) if costs and len(costs) == len(usages) else None, by_model=by_model
-    )
+def _read_cost(usage: Usage) -> Any:
+    if callable(cost := _cost_slot.__get__(usage)):
+        _cost_slot.__set__(usage, cost := cost())
+    return cost
+
+
+_cost_slot = vars(Usage)["cost"]
+Usage.cost = property(_read_cost, _cost_slot.__set__)  # type: ignore[assignment, misc]

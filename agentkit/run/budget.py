@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import functools
 
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.settings import Limits
-from agentkit.contracts.usage import Usage, total
+from agentkit.contracts.usage import COUNTS, Usage, with_lazy_cost
+from agentkit.run.prices import Pricer
+
+_Call = tuple[Usage, Pricer | None]
 
 
 def over_limit(name: str, limit: float, phase: str, what: str = "the run has reached") -> AgentError:
@@ -23,20 +26,19 @@ class Budget:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self._turns = self._tool_calls = self._tokens = 0
-        self._cost: float | None = None
-        self._spent: dict[str, list[Usage]] = {}
+        self._cost = 0.0
+        self._spent: dict[str, list[_Call]] = {}
 
     @property
     def usage(self) -> Usage:
-        if self._cost is None:
-            return total(self._spent)
-        return total({model: [*map(_free_if_empty, calls)] for model, calls in self._spent.items()})
+        by_model = {model: _total(list(calls), {}) for model, calls in self._spent.items()}
+        return _total([call for calls in self._spent.values() for call in calls], by_model)
 
-    def add(self, model: str, usage: Usage) -> None:
+    def add(self, model: str, usage: Usage, price: Pricer | None = None) -> None:
         self._tokens += usage.input_tokens + usage.output_tokens
-        if usage.cost is not None:
-            self._cost = (self._cost or 0) + usage.cost
-        self._spent.setdefault(model, []).append(usage)
+        self._spent.setdefault(model, []).append((usage, price))
+        if self.limits.cost is not None:
+            self._cost += _cost([(usage, price)]) or 0
 
     def take_turn(self) -> None:
         if self._turns >= self.limits.turns:
@@ -51,7 +53,7 @@ class Budget:
         self._tool_calls += count
 
     def check_cost(self) -> None:
-        if self.limits.cost is not None and (self._cost or 0) >= self.limits.cost:
+        if self.limits.cost is not None and self._cost >= self.limits.cost:
             raise over_limit("cost", self.limits.cost, "request")
 
     def tokens_left(self) -> int | None:
@@ -63,8 +65,20 @@ class Budget:
         return self.limits.tokens - self._tokens
 
 
-def _free_if_empty(usage: Usage) -> Usage:
-    """An attempt that failed before it used a token must not make the run's cost unknown."""
-    if usage.cost is None and not usage.input_tokens and not usage.output_tokens:
-        return replace(usage, cost=0.0)
-    return usage
+def _total(calls: list[_Call], by_model: dict[str, Usage]) -> Usage:
+    counts = {name: sum([getattr(usage, name) for usage, _ in calls]) for name in COUNTS}
+    return with_lazy_cost({**counts, "by_model": by_model}, functools.partial(_cost, calls))
+
+
+def _cost(calls: list[_Call]) -> float | None:
+    """Unknown if any tokens have no price. An attempt that failed before it used one does not count."""
+    costs = []
+    for usage, price in calls:
+        cost = usage.cost
+        if cost is None and (usage.input_tokens or usage.output_tokens):
+            cost = price(usage) if price else None
+            if cost is None:
+                return None
+        if cost is not None:
+            costs.append(cost)
+    return sum(costs) if costs else None

@@ -86,7 +86,8 @@ class ChatServer:
     `models` is a list of names, a `Failure` or a `Raw`. `default` is the reply once the script runs out.
     """
 
-    def __init__(self, *replies, default=None, models=("test",)):
+    def __init__(self, *replies, default=None, models=("test",), any_path=False):
+        self.any_path = any_path  # for other wire formats
         self.replies = deque(replies)
         self.default = Failure(400, "the script has no more replies") if default is None else default
         self.models = models
@@ -130,7 +131,7 @@ class ChatServer:
             if not isinstance(self.models, Failure | Raw):
                 return web.json_response({"data": [{"id": name, "object": "model"} for name in self.models]})
             reply = self.models
-        elif request.method == "POST" and request.path.endswith("/chat/completions"):
+        elif request.method == "POST" and (self.any_path or request.path.endswith("/chat/completions")):
             self.requests.append(seen)
             reply = self.replies.popleft() if self.replies else self.default
         else:

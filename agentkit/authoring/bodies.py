@@ -1,0 +1,56 @@
+"""What every provider needs as it writes a request's body."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.jsonio import dump_json
+from agentkit.contracts.messages import File
+
+_TEXT = ("application/json", "application/xml", "application/yaml", "application/toml")
+
+
+def cannot_send(what: str, hint: str | None = None) -> AgentError:
+    """The error for a part that a service does not take. Such a part is never dropped."""
+    message = f"this model cannot be sent {what}"
+    return AgentError("unsupported", message, detail="capability_not_supported", phase="request", hint=hint)
+
+
+def file_text(file: File) -> str | None:
+    """A text file's content, under its name, to send as text. None for any other file."""
+    kind = file.media_type.partition(";")[0].strip().lower()
+    if file.data is None or not (kind.startswith("text/") or kind in _TEXT):
+        return None
+    try:
+        text = file.data.decode("utf-16" if file.data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeError:
+        raise cannot_send("a text file that is not UTF-8 or UTF-16", "Convert it to UTF-8.") from None
+    return f"[File: {file.name}]\n{text}" if file.name else text
+
+
+def with_extra(
+    fields: Mapping[str, Any], extra: Mapping[str, Any], *, fixed: Collection[str] = ()
+) -> dict[str, Any]:
+    """Return `fields` with the model setting `extra` laid over them.
+
+    Mappings merge, and None removes a field of ours. The `fixed` ones, such as the messages, cannot be set.
+    """
+    merged = dict(fields)
+    for name, value in extra.items():
+        if name in fixed:
+            raise AgentError("invalid_config", f"the model setting extra cannot set {name}")
+        if value is None and name in merged:
+            del merged[name]
+        elif isinstance(value, Mapping) and isinstance(merged.get(name), Mapping):
+            merged[name] = with_extra(merged[name], value)
+        else:
+            try:
+                dump_json(value)
+            except (TypeError, ValueError) as exc:
+                raise AgentError(
+                    "invalid_config", "the model setting extra is not JSON data", native=exc
+                ) from None
+            merged[name] = value
+    return merged
