@@ -38,7 +38,7 @@ class Agent(Generic[T]):
     @property
     def model(self) -> str | None:
         """The chosen `"provider:model"`. None if a runtime brings its own."""
-        return self._parts.model.name if self._parts.model else None
+        return self._parts.models[0].name if self._parts.models else None
 
     @property
     def tools(self) -> Sequence[Tool]:
@@ -97,5 +97,5 @@ class Agent(Generic[T]):
 
     def _new_run(self, prompt: object, options: Any, *, watched: bool) -> Run[Any]:
         self._admission.check_open("run")
-        request = check_request(prompt, options, self._parts.settings, self._parts.limits)
+        request = check_request(prompt, options, self._parts)
         return Run(RunState(self._parts, request, watched=watched), self._admission)

@@ -70,7 +70,10 @@ async def open_plan(plan: Plan) -> AgentParts:
     await together(steps)
 
     needed = {"tools"} if plan.offers_tools else set()
-    model = await plan.models.select(plan.candidates, needed) if plan.candidates else None
+    choices = [plan.candidates, *([each] for each in plan.fallbacks)] if plan.candidates else []
+    models = [await plan.models.select(candidates, needed) for candidates in choices]
+    for model in models if plan.limits.cost is not None else ():
+        await model.require_price(plan.settings, "build")
 
     sources = [source for source in plan.toolsets if source not in failed]
     listings: list[Sequence[Tool]] = await together(
@@ -78,11 +81,13 @@ async def open_plan(plan: Plan) -> AgentParts:
     )
     catalog = Catalog(plan.own_tools, sources, plan.selection)
     catalog.settle(listings, complete=not failed)
-    _check_alive(plan, model.component if model else None)
+    _check_alive(plan, models[0].component if models else None)
     return AgentParts(
         name=plan.name,
         instructions=plan.instructions,
-        model=model,
+        models=models,
+        output=plan.output,
+        middleware=plan.components.get("middleware", ()),
         find_model=plan.models.for_run,
         settings=plan.settings,
         limits=plan.limits,

@@ -66,20 +66,35 @@ async def _try_models(plan: Plan) -> list[Finding]:
     findings: list[Finding] = []
     candidates, settled = plan.candidates, False
     for index, candidate in enumerate(candidates, 1):
-        part = f"model {safe_name(candidate if isinstance(candidate, str) else object_name(candidate))}"
+        part = f"model {_name(candidate)}"
         if settled:
             findings.append(Finding(part, "not tried"))
             continue
         try:
-            chosen = await plan.models.select([candidate], {"tools"} if plan.offers_tools else set())
-            await _probe(chosen.component, chosen.model)
+            await _try_model(plan, candidate)
         except AgentError as exc:
             settled = index == len(candidates) or exc.detail == "download_interrupted"
             findings.append(Finding(part, "failed" if settled else "skipped", error=exc))
         else:
             plan.candidates, settled = [candidate], True
             findings.append(Finding(part, "ok", "selected"))
+    for candidate in plan.fallbacks:
+        try:
+            await _try_model(plan, candidate)
+        except AgentError as exc:
+            findings.append(Finding(f"fallback {_name(candidate)}", "failed", error=exc))
+        else:
+            findings.append(Finding(f"fallback {_name(candidate)}", "ok"))
     return findings
+
+
+async def _try_model(plan: Plan, candidate: Any) -> None:
+    chosen = await plan.models.select([candidate], {"tools"} if plan.offers_tools else set())
+    await _probe(chosen.component, chosen.model)
+
+
+def _name(candidate: Any) -> str:
+    return safe_name(candidate if isinstance(candidate, str) else object_name(candidate))
 
 
 async def _probe(component: Component | None, value: Any) -> None:

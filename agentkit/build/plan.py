@@ -19,6 +19,7 @@ from agentkit.hosting.discovery import installed
 from agentkit.hosting.ownership import Owner
 from agentkit.hosting.source import CODE
 from agentkit.hosting.validation import as_text, validate
+from agentkit.run.output import Output, output_of
 from agentkit.tools.catalog import ToolsetOptions, ToolSource, check_tool, merge, missing, safe_tool_name
 from agentkit.tools.functions import as_tool
 
@@ -42,6 +43,8 @@ class Plan:
     approval: Any = None
     settings: ModelSettings = field(default_factory=ModelSettings)
     candidates: list[Any] = field(default_factory=list)
+    fallbacks: list[Any] = field(default_factory=list)
+    output: Output | None = None
     own_tools: list[tuple[str, Tool]] = field(default_factory=list)
     selection: tuple[str, ...] | None = None
     toolsets: list[ToolSource] = field(default_factory=list)
@@ -120,10 +123,23 @@ class Checker:
             self._refuse("name", "should be text that is not blank")
         if not (isinstance(plan.instructions, str | None) or callable(plan.instructions)):
             self._refuse("instructions", "should be text, or in code a function of the RunContext")
-        if self._config.get("output").value not in (None, str):
-            self._refuse("output", "only text output is supported", kind="unsupported")
+        await self._check_output(self._config.get("output"))
         plan.settings = self._section(ModelSettings, "model_settings") or plan.settings
         plan.approval = await self._policy(self._config.get("approval"))
+
+    async def _check_output(self, given: Given) -> None:
+        try:
+            if not isinstance(given.value, str):
+                kind = given.value
+            elif given.value.lower().endswith((".json", ".yaml", ".yml")):
+                from agentkit.hosting.documents import read_document
+
+                kind = read_document(given.source.folder / given.value)[0]
+            else:
+                kind = None if given.value == "str" else await self._planner.imported(given, self._problems)
+            self._plan.output = output_of(kind)
+        except AgentError as exc:
+            self._problems.append(given.locate(exc, "config"))
 
     async def _policy(self, given: Given) -> Any:
         policy = given.value
@@ -198,6 +214,7 @@ class Checker:
     async def _check_models(self) -> None:
         candidates = self._config.get("model").items()
         self._plan.candidates = [given.value for given in candidates]
+        self._plan.fallbacks = [given.value for given in self._config.get("fallback").items()]
         if not candidates and not self._config.of_kind("runtime"):
             self._refuse("model", "is required", hint=NAME_HINT)
         for given in (*candidates, *self._config.get("fallback").items()):

@@ -52,7 +52,8 @@ def chat(args: argparse.Namespace) -> int:
 
 def _answer(agent: SyncAgent[Any], prompt: str, args: argparse.Namespace, **options: Any) -> RunResult[Any]:
     as_json = getattr(args, "json", False)
-    display = Display(text=not as_json, debug=getattr(args, "debug", False))
+    typed = agent._agent._parts.output is not None
+    display = Display(text=not (as_json or typed), debug=getattr(args, "debug", False))
     options |= {"conversation": args.conversation, "user": args.user, "tenant": args.tenant}
     try:
         with agent.start(prompt, **options) as live:

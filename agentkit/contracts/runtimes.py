@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
@@ -38,6 +38,10 @@ class RunSpec(Protocol):
     @property
     def limits(self) -> Limits: ...
 
+    @property
+    def output_schema(self) -> Mapping[str, Any] | None:
+        """The schema of a typed answer. The run reads the text that a session returns as that type."""
+
     def emit(self, type: str, /, **fields: Any) -> None:
         """Report an event, such as `emit("text_delta", text="Hi")`. The run stamps it."""
 
@@ -52,6 +56,9 @@ class RunSpec(Protocol):
 
     async def call_tools(self, calls: Sequence[ToolCall]) -> None:
         """Run the agent's tools for these calls, in parallel, and record one result for each."""
+
+    async def accept(self, answer: str) -> bool:
+        """Whether an answer fits the output type. If not, a correction is recorded, while any are left."""
 
 
 class RuntimeSession(Protocol):

@@ -21,9 +21,10 @@ class LoopSession:
         spec = self._spec
         while True:
             reply = (await spec.call_model()).message
-            if not reply.tool_calls:
+            if reply.tool_calls:
+                await spec.call_tools(reply.tool_calls)
+            elif await spec.accept(reply.text):
                 return reply.text
-            await spec.call_tools(reply.tool_calls)
 
     async def intervene(self, command: Command) -> None:
         """`Cancel` needs nothing here: the run ends its session."""

@@ -7,16 +7,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from agentkit.authoring.threads import run_blocking
 from agentkit.contracts.errors import AgentError, classify
 from agentkit.contracts.jsonio import dump_json, utf8_size
 from agentkit.contracts.messages import File, Message, ToolResult, encode_once, message_size
 from agentkit.contracts.models import FEATURES, Delta, Model, ModelRequest, ModelResponse
 from agentkit.contracts.redaction import safe_name
+from agentkit.contracts.settings import ModelSettings
 from agentkit.contracts.tools import Tool
-from agentkit.contracts.usage import Usage
+from agentkit.contracts.usage import COUNTS, Usage
 from agentkit.hosting.components import Component
 from agentkit.hosting.tasks import must_pass
 from agentkit.run.budget import Budget, over_limit
+from agentkit.run.prices import Pricer, pricer, table_is_loaded
 
 # Where a model does not say how large an allowance it takes. Servers refuse one above their cap.
 _SAFE_ALLOWANCE = 4096
@@ -35,6 +38,28 @@ class ChosenModel:
     def features(self) -> frozenset[str]:
         features = getattr(self.model, "features", None)
         return FEATURES if features is None else frozenset(features)
+
+    @property
+    def schema_with_tools(self) -> bool:
+        return bool(getattr(self.model, "schema_with_tools", True))
+
+    def pricer(self, settings: ModelSettings) -> Pricer:
+        return pricer(self.name, getattr(self.model, "vendor", None), settings.prices)
+
+    async def require_price(self, settings: ModelSettings, operation: str) -> None:
+        """A cost limit cannot hold a model whose price is unknown."""
+        if getattr(self.model, "reports_cost", False):
+            return
+        price, sample = self.pricer(settings), Usage(1, 1)
+        if (price(sample) if table_is_loaded() else await run_blocking(price, sample)) is None:
+            raise AgentError(
+                "invalid_config" if operation == "build" else "invalid_input",
+                f"limits.cost: the price of {safe_name(self.name)} is unknown",
+                detail="unknown_price",
+                operation=operation,
+                phase="model_selection",
+                hint="Give it under model_settings.prices, or limit tokens instead.",
+            )
 
     def require(self, needed: set[str]) -> None:
         if missing := needed - self.features:
@@ -73,7 +98,7 @@ class Metered:
             self._check_usable(request)
             usage = _FAILED
             response = await self._chosen.model.complete(request, watch)
-            usage = _counted(_checked(response).usage)
+            usage = _counted(checked_response(response).usage)
             if room < 0 or message_size(response.message) > limits.response_bytes:
                 raise too_large()
         except BaseException as exc:
@@ -94,7 +119,7 @@ class Metered:
         finally:
             live = False
             if usage:
-                self._budget.add(self.name, usage)
+                self._budget.add(self.name, usage, self._chosen.pricer(request.settings))
         return response
 
     def _clamp(self, request: ModelRequest) -> ModelRequest:
@@ -104,9 +129,14 @@ class Metered:
             asked or left < (getattr(self._chosen.model, "max_output_tokens", None) or _SAFE_ALLOWANCE)
         ):
             asked.append(left)
-        if not asked or min(asked) == request.limits.output_tokens:
-            return request
-        return replace(request, limits=request.limits.model_copy(update={"output_tokens": min(asked)}))
+        limits = request.limits
+        if asked and min(asked) != limits.output_tokens:
+            limits = limits.model_copy(update={"output_tokens": min(asked)})
+        return (
+            request
+            if limits is request.limits and request.model == self.name
+            else replace(request, limits=limits, model=self.name)
+        )
 
     def _check_usable(self, request: ModelRequest) -> None:
         if self._chosen.component:
@@ -116,7 +146,7 @@ class Metered:
             self._chosen.require(needed | {"tools"} if request.tools else needed)
 
 
-def _checked(response: Any) -> ModelResponse:
+def checked_response(response: Any) -> ModelResponse:
     if (
         isinstance(response, ModelResponse)
         and isinstance(response.message, Message)
@@ -131,10 +161,9 @@ def _checked(response: Any) -> ModelResponse:
 
 def _counted(usage: Usage) -> Usage:
     """A count below zero would give budget back."""
-    counts = (usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.reasoning_tokens)
-    used, made, cached, reasoned = (max(0, int(count or 0)) for count in counts)
+    counts = {name: max(0, int(getattr(usage, name) or 0)) for name in COUNTS} | {"requests": 1}
     cost = None if usage.cost is None or not math.isfinite(usage.cost) else max(0.0, float(usage.cost))
-    return Usage(used, made, cached, reasoned, 1, cost)
+    return Usage(**counts, cost=cost, by_model={})
 
 
 def _tool_size(tool: Tool) -> int:

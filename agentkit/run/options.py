@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, combine, did_you_mean
@@ -15,6 +15,10 @@ from agentkit.contracts.settings import Limits, ModelSettings, Settings
 from agentkit.hosting.components import lacking
 from agentkit.hosting.source import CODE
 from agentkit.hosting.validation import validate
+from agentkit.run.output import Output, output_of
+
+if TYPE_CHECKING:
+    from agentkit.run.parts import AgentParts
 
 S = TypeVar("S", bound=Settings)
 Instructions = str | Callable[[RunContext], str | Awaitable[str | None] | None]
@@ -56,6 +60,7 @@ class RunRequest:
     history: tuple[Message, ...]
     settings: ModelSettings
     limits: Limits
+    output: Output | None
     options: RunOptions
 
 
@@ -93,8 +98,9 @@ _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
 }
 
 
-def check_request(prompt: object, options: RunOptions, settings: ModelSettings, limits: Limits) -> RunRequest:
-    """Raises `invalid_input`. `settings` and `limits` are the agent's."""
+def check_request(prompt: object, options: RunOptions, agent: AgentParts) -> RunRequest:
+    """Raises `invalid_input`."""
+    settings, limits = agent.settings, agent.limits
     for name, value in options.items():
         if name not in RunOptions.__optional_keys__:
             raise invalid_input(
@@ -118,8 +124,16 @@ def check_request(prompt: object, options: RunOptions, settings: ModelSettings, 
         history,
         _changed(settings, options.get("model_settings"), "model_settings"),
         own_limits,
+        agent.output if options.get("output") is None else _output(options["output"]),
         options,
     )
+
+
+def _output(given: Any) -> Output | None:
+    try:
+        return output_of(given)
+    except AgentError as exc:
+        raise invalid_input(f"output: {exc.message}", hint=exc.hint, cause=exc) from None
 
 
 def _check_pairs(history: Sequence[Message]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from agentkit.contracts.models import Model
@@ -11,6 +11,7 @@ from agentkit.contracts.tools import ApprovalPolicy
 from agentkit.hosting.components import Component
 from agentkit.run.metering import ChosenModel
 from agentkit.run.options import Instructions
+from agentkit.run.output import Output
 from agentkit.tools.catalog import Catalog
 
 
@@ -20,7 +21,10 @@ class AgentParts:
 
     name: str
     instructions: Instructions | None
-    model: ChosenModel | None
+    models: Sequence[ChosenModel]
+    """The chosen model, then its fallbacks. Empty if a runtime brings its own."""
+    output: Output | None
+    middleware: Sequence[Component]
     find_model: Callable[[str | Model], Awaitable[ChosenModel]]
     settings: ModelSettings
     limits: Limits

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from agentkit.contracts.settings import Price
 from agentkit.contracts.usage import Usage
@@ -19,6 +20,19 @@ def pricer(name: str, vendor: str | None, prices: Mapping[str, Price]) -> Pricer
     return functools.partial(_by_table, vendor or (provider if colon else None), model if colon else name)
 
 
+def table_is_loaded() -> bool:
+    """The first price from the table takes some tenths of a second."""
+    return bool(_table.cache_info().currsize)
+
+
+@functools.cache
+def _table() -> Any:
+    import genai_prices
+
+    genai_prices.calc_price(genai_prices.Usage(), "gpt-4o")  # It reads its data at the first call.
+    return genai_prices
+
+
 def _by_own_price(price: Price, usage: Usage) -> float:
     read, written = (price.input if each is None else each for each in (price.cached, price.cache_write))
     fresh = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
@@ -27,8 +41,7 @@ def _by_own_price(price: Price, usage: Usage) -> float:
 
 
 def _by_table(vendor: str | None, model: str, usage: Usage) -> float | None:
-    import genai_prices
-
+    genai_prices = _table()
     counts = genai_prices.Usage(
         input_tokens=max(usage.input_tokens, usage.cached_tokens + usage.cache_write_tokens),
         output_tokens=usage.output_tokens,

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from agentkit.contracts.context import ToolContext
 from agentkit.contracts.errors import AgentError
-from agentkit.contracts.jsonio import copy_json
 from agentkit.contracts.messages import ToolCall, ToolResult
 from agentkit.contracts.redaction import safe_name
-from agentkit.contracts.tools import Tool
+from agentkit.contracts.tools import ApprovalPolicy, Tool
 from agentkit.hosting.tasks import must_pass, outcome, wait_for_all
+from agentkit.run.middleware import around
 from agentkit.run.tool_calls import (
     NOT_RUN,
     OUTCOME_UNKNOWN,
@@ -43,7 +43,9 @@ class ToolRunner:
     async def answer(self, calls: Sequence[ToolCall]) -> list[ToolResult]:
         """Return the results in the order of the calls, whichever finishes first."""
         self._state.budget.take_tool_calls(len(calls))
-        tasks = [self._state.spawn(f"tool {safe_name(call.name)}", self._answer, call) for call in calls]
+        tasks = [
+            self._state.scope.spawn(f"tool {safe_name(call.name)}", self._answer, call) for call in calls
+        ]
         for call, task in zip(calls, tasks, strict=True):
             await asyncio.wait([task])
             if call.id not in self._results:  # A tool may cancel its own task, and still answer.
@@ -62,7 +64,7 @@ class ToolRunner:
         tool = self._tools.get(call.name)
         finished = self._refusal(call, tool) or await self._denial(call, self._tools[call.name], context)
         async with self._slots:
-            state.check_live()
+            state.scope.check_live()
             if state.feed.watched:
                 state.emit("tool_started", call=detached(call))
             result, error = finished or await self._run(call, self._tools[call.name], context)
@@ -93,9 +95,12 @@ class ToolRunner:
             ), error
         return None
 
-    async def _denial(self, call: ToolCall, tool: Tool, context: ToolContext) -> _Finished | None:
+    def _policy(self, tool: Tool) -> ApprovalPolicy | None:
         general = self._state.agent.approval
-        policy = general if tool.approval is None or general == "deny" else tool.approval
+        return general if tool.approval is None or general == "deny" else tool.approval
+
+    async def _denial(self, call: ToolCall, tool: Tool, context: ToolContext) -> _Finished | None:
+        policy = self._policy(tool)
         verdict: Any = policy in (None, "allow") or policy
         if callable(policy):
             try:
@@ -117,12 +122,22 @@ class ToolRunner:
 
     async def _run(self, call: ToolCall, tool: Tool, context: ToolContext) -> _Finished:
         self._started.add(call.id)
-        arguments = copy_json(call.arguments)
+
+        async def invoke(asked: ToolCall) -> Any:
+            if asked.name != call.name or (
+                asked.arguments != call.arguments and self._policy(tool) not in (None, "allow")
+            ):
+                raise AgentError(
+                    "denied", "a middleware changed the tool, or arguments that had been approved"
+                )
+            return await tool.call(asked.arguments, context)
+
+        step = around(self._state.agent.middleware, "around_tool", invoke, context)
         try:
             if tool.timeout is None:
-                return returned(call, await tool.call(arguments, context))
+                return returned(call, await step(detached(call)))
             # In a task of its own, so that a tool which swallows its cancellation cannot hold the run.
-            task = self._state.spawn(f"tool {call.name}", tool.call, arguments, context)
+            task = self._state.scope.spawn(f"tool {call.name}", step, detached(call))
             await wait_for_all([task], tool.timeout)
             if task.cancel():
                 text = (
@@ -134,6 +149,6 @@ class ToolRunner:
             return returned(call, outcome(task).unwrap())
         except BaseException as exc:
             # This task is the tool's own, so only the run's end makes a cancellation real.
-            if must_pass(exc) and (self._state.ended or not isinstance(exc, asyncio.CancelledError)):
+            if must_pass(exc) and (self._state.scope.ended or not isinstance(exc, asyncio.CancelledError)):
                 raise
             return explain(call, exc)

@@ -18,7 +18,8 @@ class ScriptedModel:
 
     A reply is text, a `ToolCall`, a tuple of parts, a `Message`, a `ModelResponse`, an exception to raise, or
     a function of the `ModelRequest`, sync or async, that returns one of those. With `repeat`, the last reply
-    serves for ever. Unless a reply brings its own usage, a word counts as a token. One list, given alone,
+    serves for ever. Unless a reply brings its own usage, a word counts as a token. It has no price:
+    to test a cost limit, give it one in the model setting `prices`. One list, given alone,
     is the whole script.
     """
 

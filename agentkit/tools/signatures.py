@@ -22,6 +22,7 @@ from agentkit.contracts.errors import AgentError
 from agentkit.contracts.jsonio import dump_json
 from agentkit.contracts.redaction import safe_name
 from agentkit.tools.docstrings import read_docstring
+from agentkit.tools.typed_dicts import acceptable
 
 _PLAIN: dict[Any, tuple[str, core_schema.CoreSchema]] = {
     str: ("string", core_schema.str_schema(coerce_numbers_to_str=True)),
@@ -166,7 +167,9 @@ def _modelled(fields: _Fields, takes_more: bool) -> tuple[dict[str, Any], _Valid
         coerce_numbers_to_str=True,
     )
     try:
-        definitions: dict[str, Any] = {key: fields[name] for key, name in names.items()}
+        definitions: dict[str, Any] = {
+            key: (acceptable(fields[name][0]), fields[name][1]) for key, name in names.items()
+        }
         model = pydantic.create_model("arguments", __config__=config, **definitions)
         schema = model.model_json_schema(schema_generator=Untitled)
     except Exception as exc:

@@ -26,6 +26,7 @@ from tests.support.chat_server import Calls, ChatServer
 )
 async def test_the_model_is_not_called_once_a_budget_is_spent(limits, requests):
     model = ScriptedModel(reply(call("ping"), input_tokens=10, output_tokens=5, cost=0.25), repeat=True)
+    model.reports_cost = True
     async with build(model, ping, **limits) as agent:
         error = await failure(agent.run("Go"))
     assert (error.kind, error.detail) == ("limit", next(iter(limits), "turns"))

@@ -1,0 +1,84 @@
+"""A run's tasks and its deadline, and the one verdict that ends them all."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.settings import Limits
+from agentkit.hosting.tasks import Outcome, spawn, wait_for_all
+from agentkit.run.clock import Clock
+
+_GRACE = 1.0
+
+
+class Scope:
+    """No task that is started here is left running unreported."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.clock = Clock(limits.timeout, self._time_out)
+        self.verdict: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        self.ended = False
+        self._limits = limits
+        self._tasks: dict[asyncio.Task[Outcome], tuple[str, asyncio.Task[Any] | None]] = {}
+        self._unwinding: list[asyncio.Task[Outcome]] = []
+
+    def spawn(self, label: str, function: Callable[..., Awaitable[Any]], *args: Any) -> asyncio.Task[Outcome]:
+        """Start a task that ends with the run."""
+        self.check_live()
+        task, starter = spawn(label, function, *args), asyncio.current_task()
+        self._tasks[task] = (label, starter if starter in self._tasks else None)
+        task.add_done_callback(self._tasks.pop)
+        return task
+
+    def check_live(self) -> None:
+        """Stop work that goes on after the run's end, because a cancellation was swallowed."""
+        if self.ended:
+            raise asyncio.CancelledError
+
+    def end(self, value: Any = None, error: BaseException | None = None) -> None:
+        """Settle how the run ends. The first verdict stands."""
+        if self.ended:
+            return
+        self.ended = True
+        self.verdict.set_result(Outcome(value, error))
+        self.clock.hold()
+        for task, (_, starter) in self._tasks.items():
+            if task.cancelling() and starter and starter.done():  # Such as a tool that timed out.
+                self._unwinding.append(task)
+            elif error or task is not asyncio.current_task():
+                task.cancel()
+
+    def cancel(self, why: str, native: str | None = None) -> None:
+        if not self.ended:
+            self.end(
+                error=AgentError("cancelled", f"the run was cancelled: {why}", operation="run", native=native)
+            )
+
+    async def drain(self) -> list[AgentError]:
+        """Wait for the tasks, within `close_timeout`. Return an error for each that is given up."""
+        left = self._limits.close_timeout
+        if self._unwinding:
+            # A second cancellation would break off their cleanup, so they get a moment to finish it first.
+            grace = min(left / 2, _GRACE)
+            await wait_for_all(self._unwinding, grace)
+            left -= grace
+            for task in self._unwinding:
+                task.cancel()
+        await wait_for_all(self._tasks, left)
+        return [_given_up(label) for task, (label, _) in self._tasks.items() if not task.done()]
+
+    def _time_out(self) -> None:
+        message, hint = (
+            f"the run took over {self._limits.timeout:g} s",
+            "To allow more, raise limits.timeout.",
+        )
+        self.end(error=AgentError("timeout", message, operation="run", hint=hint))
+
+
+def _given_up(label: str) -> AgentError:
+    message = f"{label} went on after it was cancelled, and was given up"
+    hint = "Let CancelledError pass through it."
+    return AgentError("timeout", message, operation="run", phase="cleanup", component=label, hint=hint)

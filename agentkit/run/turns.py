@@ -1,0 +1,105 @@
+"""A run's turns: each asks the model through its wrappers, and shows the reply as it comes."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.events import ReasoningDelta, TextDelta
+from agentkit.contracts.messages import Message, Reasoning, ToolCall
+from agentkit.contracts.models import Delta, Model, ModelRequest, ModelResponse
+from agentkit.run.metering import ChosenModel, Metered
+from agentkit.run.middleware import WithMiddleware
+from agentkit.run.output_tool import OutputTool
+from agentkit.run.retries import PATIENCE_BEFORE_FALLBACK, Fallback, Retrying
+
+if TYPE_CHECKING:
+    from agentkit.run.state import RunState
+
+_CUT_HINT = "Raise limits.output_tokens or limits.tokens, or ask for less."
+_INCOMPLETE = {
+    "length": ("limit", "output_truncated", "the reply was cut off by the token limit", _CUT_HINT),
+    "filtered": (
+        "integration",
+        "content_filtered",
+        "the reply was stopped by a content filter",
+        "Reword the prompt.",
+    ),
+}
+
+
+class Turns:
+    """`unfinished` is the text of a reply that has not ended well, so far."""
+
+    def __init__(self, state: RunState, models: Sequence[ChosenModel]) -> None:
+        self.unfinished: list[str] = []
+        self.name, self._state = models[0].name, state
+        self._streamed = False
+        self._call_ids: set[str] | None = None
+        wrapped = [self._wrap(each, last=each is models[-1]) for each in models]
+        self._model: Model = wrapped[0] if len(wrapped) == 1 else Fallback(wrapped[0].name, wrapped, self)
+
+    @property
+    def shown(self) -> bool:
+        return self._streamed and self._state.feed.watched
+
+    def forget(self) -> None:
+        self.unfinished, self._streamed = [], False
+
+    async def take(self, request: ModelRequest) -> ModelResponse:
+        """Return a whole reply, whose calls have ids that are new to the conversation."""
+        self.forget()
+        response = await self._model.complete(request, self._show)
+        self._state.scope.check_live()
+        if not self._streamed:
+            for part in response.message.parts:
+                if isinstance(part, Reasoning):
+                    self._show(Delta(part.text, "reasoning"))
+        if not self.unfinished:
+            self._show(Delta(response.message.text))
+        check_whole(response)
+        self.forget()
+        message = self._with_unique_ids(response.message)
+        return response if message is response.message else replace(response, message=message)
+
+    def _wrap(self, chosen: ChosenModel, *, last: bool) -> Model:
+        """From the inside out: what is metered is what is really sent, and each retry passes the middleware."""
+        state, name = self._state, chosen.name
+        model: Model = Metered(chosen, state.budget)
+        if state.agent.middleware:
+            model = WithMiddleware(name, model, state.agent.middleware)
+        if state.output:
+            model = OutputTool(model, chosen)
+        return Retrying(name, model, self, state.scope.clock, math.inf if last else PATIENCE_BEFORE_FALLBACK)
+
+    def _show(self, delta: Delta) -> None:
+        if delta.text:
+            self._streamed = True
+            if delta.kind == "text":
+                self.unfinished.append(delta.text)
+            self._state.feed.add(TextDelta if delta.kind == "text" else ReasoningDelta, {"text": delta.text})
+
+    def _with_unique_ids(self, message: Message) -> Message:
+        """Servers leave call ids empty, and use them again."""
+        if not message.tool_calls:
+            return message
+        if self._call_ids is None:
+            earlier = (*self._state.history, *self._state.messages)
+            self._call_ids = {call.id for past in earlier for call in past.tool_calls}
+        parts = list(message.parts)
+        for index, part in enumerate(parts):
+            if isinstance(part, ToolCall):
+                if not part.id or part.id in self._call_ids:
+                    part = parts[index] = replace(part, id=f"call_{os.urandom(12).hex()}")
+                self._call_ids.add(part.id)
+        return message if tuple(parts) == message.parts else replace(message, parts=tuple(parts))
+
+
+def check_whole(response: ModelResponse) -> None:
+    if response.finish != "stop":
+        kind, detail, what, hint = _INCOMPLETE[response.finish]
+        raise AgentError(kind, what, detail=detail, operation="run", phase="response", hint=hint)
