@@ -1,0 +1,37 @@
+"""What each generation of Claude takes, told from the model's name so that building needs no request."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Generation:
+    """`allowance` is the `max_tokens` to send when the run sets none. The defaults suit any other model."""
+
+    allowance: int = 4096
+    schemas: bool = False
+    adaptive: bool = False  # It thinks to an effort, not to a budget of tokens.
+    sampling: bool = True
+    always_thinks: bool = False  # Some of these refuse a request to stop.
+
+
+# Each row holds from its version on.
+_GENERATIONS = (
+    ((5, 0), Generation(32_000, schemas=True, adaptive=True, sampling=False, always_thinks=True)),
+    ((4, 7), Generation(32_000, schemas=True, adaptive=True, sampling=False)),
+    ((4, 6), Generation(32_000, schemas=True, adaptive=True)),
+    ((4, 5), Generation(32_000, schemas=True)),
+    ((3, 7), Generation(32_000)),
+    ((3, 5), Generation(8192)),
+    ((0, 0), Generation()),
+)
+
+
+def generation_of(name: str) -> Generation:
+    """Read names such as `claude-opus-4-5-20251101`, `claude-3-5-haiku` and `us.anthropic.claude-opus-5`."""
+    if found := re.search(r"claude-(?:[a-z]+-)?([0-9]{1,2})(?:[-.]([0-9]{1,2}))?(?![0-9])", name.lower()):
+        version = int(found[1]), int(found[2] or 0)
+        return next(generation for since, generation in _GENERATIONS if version >= since)
+    return Generation(8192, schemas=True, adaptive=True) if "claude" in name.lower() else Generation()

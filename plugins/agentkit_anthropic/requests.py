@@ -1,0 +1,97 @@
+"""The body of a request."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from agentkit import AgentError, ModelRequest, Tool
+from agentkit.authoring import dump_json, encode_once, with_extra
+from agentkit_anthropic.generations import Generation
+from agentkit_anthropic.history import History
+from agentkit_anthropic.schemas import enforceable
+
+if TYPE_CHECKING:
+    from agentkit_anthropic.provider import MessagesModel
+
+Json = dict[str, Any]
+
+_LEAST_BUDGET = 1024
+_BUDGETS = {"minimal": _LEAST_BUDGET, "low": 2048, "medium": 8192, "high": 16_000}
+
+
+def encode_request(request: ModelRequest, model: MessagesModel, *, thinking: bool) -> tuple[bytes, History]:
+    """Return the JSON body and the history in it. Without `thinking`, no earlier thinking is sent."""
+    settings = request.settings
+    extra = with_extra({}, settings.extra, fixed=("messages", "system"))
+    more_tools = extra.pop("tools", None) or ()
+    if not (isinstance(more_tools, list | tuple) and all(isinstance(t, dict) and t for t in more_tools)):
+        raise AgentError("invalid_config", "tools in the model setting extra should be a list of objects")
+    tools = [*map(dump_json, more_tools), *encode_once(request.tools, _tool)]
+    allowance = _allowance(request, extra.pop("max_tokens", None), model)
+    fields: Json = {"model": model.name, "max_tokens": allowance, "stream": True}
+    note = b""
+    if request.output_schema is not None:
+        if schema := enforceable(request.output_schema):
+            fields["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+        else:
+            wanted = dump_json(dict(request.output_schema)).decode()
+            text = f"Your final answer must be bare JSON, with no code fence, that fits this schema: {wanted}"
+            note = dump_json({"type": "text", "text": text})
+    history = History(request.messages, tools, note, model.origin, thinking=thinking)
+    fields = with_extra(fields, _reasoning(settings.reasoning, model.generation, allowance, history))
+    if "thinking" in extra:  # Its kinds have different members, so they cannot be merged.
+        fields.pop("thinking", None)
+    fields |= _sampling(request, model, extra.get("thinking") or fields.get("thinking"))
+    if settings.stop:
+        fields["stop_sequences"] = settings.stop
+    if settings.parallel_tool_calls is False:
+        fields["tool_choice"] = {"type": "auto", "disable_parallel_tool_use": True}
+    fields = {name: value for name, value in with_extra(fields, extra).items() if value is not None}
+    if not tools:
+        fields.pop("tool_choice", None)
+    members = history.fields(cache=model.cache and "cache_control" not in fields)
+    return b"%b,%b}" % (dump_json(fields)[:-1], b",".join(members)), history
+
+
+def _allowance(request: ModelRequest, given: object, model: MessagesModel) -> int:
+    """`extra` can lower the run's allowance, but never undo it."""
+    limit = request.limits.output_tokens
+    if given is None:
+        return limit or model.max_output_tokens
+    if type(given) is not int or given < 1:
+        raise AgentError("invalid_config", "max_tokens in the model setting extra should be 1 or more")
+    return min(given, limit or given)
+
+
+def _reasoning(level: str | None, generation: Generation, allowance: int, history: History) -> Json:
+    if level is None:
+        return {}
+    if level == "none" and not generation.always_thinks:
+        return {"thinking": {"type": "disabled"}}
+    if generation.adaptive:
+        effort = "low" if level in ("none", "minimal") else level
+        return {
+            "thinking": {"type": "adaptive", "display": "summarized"},
+            "output_config": {"effort": effort},
+        }
+    # A budget must leave room for the answer, and cannot begin between a call and its result.
+    if allowance <= _LEAST_BUDGET or history.amid_calls_without_thinking:
+        return {}
+    budget = max(_LEAST_BUDGET, min(_BUDGETS[level], allowance // 2))
+    return {"thinking": {"type": "enabled", "budget_tokens": budget}}
+
+
+def _sampling(request: ModelRequest, model: MessagesModel, thinking: object) -> Json:
+    """Claude takes one of the two at most, and neither while it thinks."""
+    temperature, top_p = request.settings.temperature, request.settings.top_p
+    if model.is_claude:
+        if not model.generation.sampling or thinking not in (None, {"type": "disabled"}):
+            return {}
+        if temperature is not None:
+            return {"temperature": min(temperature, 1)}
+    return {"temperature": temperature, "top_p": top_p}
+
+
+def _tool(tool: Tool) -> bytes:
+    described = {"description": tool.description} if tool.description else {}
+    return dump_json({"name": tool.name, **described, "input_schema": {"type": "object", **tool.parameters}})
