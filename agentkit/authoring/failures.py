@@ -64,15 +64,24 @@ _DETAILS = {
     "incomplete_response": ("the service's reply broke off before its end", _LATER, True),
 }
 
+# Wording that says more than the code beside it, which the service uses for other failures too.
+_OVERRIDES = {
+    "authentication_rejected": r"unregistered callers|api key was reported as leaked",
+    "permission_denied": r"user location is not supported|member of an organization|ip (is )?not authorized"
+    r"|lacks the required data action",
+    "quota_exceeded": r"quota exceeded for metric: \S{1,200} limit: 0\b|exceeded its (\w+ )?spending cap",
+}
+
 # Codes that settle the matter. An error may carry several, so the first row that matches wins.
 _CODES = {
     "billing_required": "credit_balance_exhausted billing_error billing_not_active insufficient_balance",
     "quota_exceeded": "insufficient_quota organization_spend_limit_exceeded project_spend_limit_exceeded "
     "organization_usage_limit_exceeded enforced_spend_limit_reached billing_hard_limit_reached perday",
     "context_overflow": "context_length_exceeded exceed_context_size_error request_too_large",
-    "rate_limited": "rate_limit_exceeded rate_limit_error slow_down openrouter_in_flight_budget perminute",
+    "rate_limited": "rate_limit_exceeded rate_limit_error slow_down perminute",
     "authentication_rejected": "invalid_api_key api_key_invalid authentication_error unauthenticated",
-    "permission_denied": "permission_error permission_denied unsupported_country_region_territory",
+    "permission_denied": "permission_error permission_denied unsupported_country_region_territory "
+    "permissiondenied ip_not_authorized mismatched_organization",
     "model_not_found": "model_not_found deploymentnotfound model_decommissioned unknown_model",
     "content_filtered": "content_filter content_policy_violation responsibleaipolicyviolation",
     "capability_not_supported": "not_supported_error",
@@ -87,8 +96,8 @@ _WORDING = {
     r"|credits are depleted|free tier is not available",
     "quota_exceeded": r"reached your specified|exceeded your current quota",
     "authentication_rejected": r"(invalid|incorrect) api.key|api key not valid|^unauthorized$",
-    "capability_not_supported": r"does not support (tools|thinking|image|vision|chat)|support tool use"
-    r"|enable-auto-tool-choice|requires --jinja",
+    "capability_not_supported": r"does not support (tools|thinking|image|vision|chat|generate|embed|audio)"
+    r"|support (tool use|image input)|function calling is not enabled|enable-auto-tool-choice|requires --jinja",
     "model_not_found": r"\bmodel:? \S{1,200} (is |was )?(not found|does not exist)|not a valid model"
     r"|(unknown|invalid|no such) model\b|model not found",
     "content_filtered": r"requires moderation|content management policy",
@@ -116,7 +125,11 @@ _IMPLIED_STATUSES = {
     "invalid_request_error": 400,
     "invalid_argument": 400,
     "badrequesterror": 400,
+    "unauthorized": 401,
+    "failed_precondition": 400,
+    "not_found": 404,
     "not_found_error": 404,
+    "notfounderror": 404,
     "resource_exhausted": 429,
     "timeout_error": 504,
     "deadline_exceeded": 504,
@@ -185,6 +198,11 @@ def classify_failure(
 
 
 def _detail(codes: list[str], text: str, status: int | None, wait: float | None) -> str:
+    for detail, pattern in _OVERRIDES.items():
+        if re.search(pattern, text):
+            return detail
+    if "openrouter_in_flight_budget" in codes and wait is not None:
+        return "rate_limited"
     for detail, words in _CODES.items():
         if not set(words.split()).isdisjoint(codes):
             return detail
@@ -193,6 +211,9 @@ def _detail(codes: list[str], text: str, status: int | None, wait: float | None)
         if re.search(pattern, text):
             passing = status == 429 and (wait is not None or "resource_exhausted" in codes)
             return "rate_limited" if passing and detail == "quota_exceeded" else detail
+    # Gemini's answer where it has no free tier, and also for an upload that is not ready.
+    if "failed_precondition" in codes and not re.search(r"\bfile\b", text):
+        return "billing_required"
     if status == 404 and re.search(r"\bmodel\b|^models/|no endpoints found", text):
         return "model_not_found"
     return _STATUSES.get(status) or _STATUS_CLASSES.get(status // 100, "service_unavailable")

@@ -1,0 +1,106 @@
+"""The provider and its models."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+from typing import ClassVar
+from urllib.parse import quote, urlsplit
+
+from agentkit import AgentError, Delta, Host, Model, ModelRequest, ModelResponse, hookimpl
+from agentkit.authoring import Endpoint, HttpClient, HttpSettings, Service, dump_json, failure
+from agentkit_gemini.chunks import ChunkReader
+from agentkit_gemini.requests import encode_request, generation
+
+_GEMINI = Service(
+    base_url="https://generativelanguage.googleapis.com",
+    url_variable="GOOGLE_GEMINI_BASE_URL",
+    request_path="/models",
+    key_variables=("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    key_header="x-goog-api-key",
+    key_prefix="",
+)
+# What a gateway that passes on nothing but generation answers to a probe.
+_NO_CATALOGUE = ("endpoint_not_found", "capability_not_supported", "bad_request", "malformed_response")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class GeminiModel:
+    """One model. `origin` is the key of its opaque data, so that no other provider is sent that."""
+
+    vendor: ClassVar[str] = "google"
+    features: ClassVar[frozenset[str]] = frozenset({"tools", "images", "documents", "output_schema"})
+
+    name: str
+    client: HttpClient = field(repr=False)
+    origin: str = field(repr=False)
+    version: str
+    path: str
+
+    @property
+    def schema_with_tools(self) -> bool:
+        """Models before Gemini 3 refuse the two together."""
+        return (generation(self.name) or 0) >= 3
+
+    @property
+    def max_output_tokens(self) -> int:
+        large = (generation(self.name) or 0) >= 2.5 and not re.search("image|tts|audio", self.name)
+        return 65_536 if large else 8192
+
+    async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
+        body = encode_request(request, self.name, self.origin)
+        reader = ChunkReader(request, emit, self.name, self.origin)
+        path = f"{self.path}:streamGenerateContent?alt=sse"
+        try:
+            return reader.with_files(await self.client.stream(path, body, reader.reply, reader.read))
+        except AgentError as error:
+            if error.detail == "incomplete_response" and reader.foreign:  # Trying again would not help.
+                raise failure("malformed_response", native=dump_json(reader.foreign).decode()) from None
+            raise
+
+    async def probe(self) -> None:
+        """Check the server, the key and the model's name. It does not prove that the account has credit."""
+        entry = await self._look_up(self.path)
+        if entry is None:
+            await self._look_up(f"{self.version}/models")
+        methods = entry.get("supportedGenerationMethods") if isinstance(entry, dict) else None
+        if isinstance(methods, list) and methods and "generateContent" not in methods:
+            hint = "Choose a chat model, not one for embeddings, video or live audio."
+            raise failure("model_not_found", "the model does not offer generateContent", hint=hint)
+
+    async def _look_up(self, path: str) -> object:
+        try:
+            return await self.client.fetch(path)
+        except AgentError as error:
+            # A key that depends on the run cannot be tried without one.
+            refused = error.detail in ("authentication_rejected", "permission_denied")
+            if error.detail in _NO_CATALOGUE or (refused and callable(self.client.endpoint.settings.api_key)):
+                return None
+            raise
+
+
+@dataclass(frozen=True, slots=True)
+class GeminiProvider:
+    """Offers any name: only the service knows which it has. `version` is the path that base_url lacks."""
+
+    client: HttpClient
+    origin: str = field(repr=False)
+    version: str
+
+    async def model(self, name: str) -> Model:
+        collection = "tunedModels" if name.startswith("tunedModels/") else "models"
+        name = name.removeprefix(f"{collection}/")
+        path = f"{self.version}/{collection}/{quote(name, safe='', errors='replace')}"
+        return GeminiModel(name, self.client, self.origin, self.version, path)
+
+
+@hookimpl
+@contextlib.asynccontextmanager
+async def agentkit_open_provider(settings: HttpSettings, host: Host) -> AsyncIterator[GeminiProvider]:
+    endpoint = Endpoint(settings, _GEMINI)
+    # A gateway's own path may begin with a version too, so only one in Google's position counts.
+    versioned = re.search(r"/v\d+((alpha|beta)\d*)?$|/publishers/[^/]+$", urlsplit(endpoint.url("")).path)
+    async with HttpClient(endpoint) as client:
+        yield GeminiProvider(client, f"gemini:{host.name}@{endpoint.host}", "" if versioned else "/v1beta")

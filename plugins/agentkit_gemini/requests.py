@@ -1,0 +1,104 @@
+"""The body of a request: its settings, its tools and the conversation."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from agentkit import AgentError, ModelRequest, Tool
+from agentkit.authoring import dump_json, encode_once, with_extra
+from agentkit_gemini.contents import encode_conversation
+
+Json = dict[str, Any]
+
+_BUDGETS = {"none": 0, "minimal": 512, "low": 1024, "medium": 8192, "high": 24_576}
+_LEAST_PRO_BUDGET = 128
+_SECTIONS = ("generationConfig", "thinkingConfig")
+
+
+def generation(model: str) -> float | None:
+    """The version in a model's name, such as 2.5. The `-latest` aliases are at least Gemini 3."""
+    if found := re.search(r"gemini-(\d+(?:\.\d+)?)", model):
+        return float(found[1])
+    return 3.1 if re.fullmatch(r"gemini-[a-z-]+-latest", model) else None
+
+
+def encode_request(request: ModelRequest, model: str, origin: str) -> bytes:
+    """Return the JSON body that asks `model` for a reply."""
+    fields = _fields(request, model)
+    hosted = fields.pop("tools", None) or ()
+    if not isinstance(hosted, list | tuple):
+        raise AgentError("invalid_config", "the model setting extra.tools should be a list")
+    tools = [dump_json(tool) for tool in hosted]
+    if request.tools:
+        tools.insert(0, b'{"functionDeclarations":[%b]}' % b",".join(encode_once(request.tools, _tool)))
+    elif not tools:  # The service refuses this without tools.
+        fields.pop("toolConfig", None)
+    system, contents = encode_conversation(request.messages, model, origin)
+    members = [b'"contents":[%b]' % contents]
+    if system:
+        members.append(b'"systemInstruction":{"parts":[%b]}' % system)
+    if tools:
+        members.append(b'"tools":[%b]' % b",".join(tools))
+    if fields:
+        members.append(dump_json(fields)[1:-1])
+    return b"{%b}" % b",".join(members)
+
+
+def _fields(request: ModelRequest, model: str) -> Json:
+    settings = request.settings
+    chosen = {
+        "temperature": settings.temperature,
+        "topP": settings.top_p,
+        "seed": settings.seed,
+        "stopSequences": settings.stop or None,
+        "thinkingConfig": settings.reasoning and _thinking(settings.reasoning, model),
+    }
+    config: Json = {name: value for name, value in chosen.items() if value is not None}
+    if request.output_schema is not None:
+        config |= {"responseMimeType": "application/json", "responseJsonSchema": dict(request.output_schema)}
+    extra = _in_camel_case(settings.extra)
+    if {"thinkingBudget", "thinkingLevel"} & extra.get("generationConfig", {}).get(
+        "thinkingConfig", {}
+    ).keys():
+        # The service refuses a budget together with a level, so the one in `extra` replaces ours.
+        config["thinkingConfig"] = (
+            {"includeThoughts": True} if settings.reasoning not in (None, "none") else {}
+        )
+    fields = with_extra({"generationConfig": config}, extra, fixed=("contents", "systemInstruction"))
+    config = fields.pop("generationConfig")
+    if (allowance := request.limits.output_tokens) is not None:
+        # It comes last, so that `extra` can lower it but never undo the run's budget.
+        given = config.get("maxOutputTokens")
+        config["maxOutputTokens"] = given if type(given) is int and 0 < given < allowance else allowance
+    return fields | {"generationConfig": config} if config else fields
+
+
+def _in_camel_case(extra: Mapping[str, Any]) -> Json:
+    """The service takes both spellings of a field, but not both at once. Users' own keys lie deeper."""
+    fields = {}
+    for name, value in extra.items():
+        name = re.sub(r"_([a-z])", lambda found: found[1].upper(), str(name))
+        if name in _SECTIONS and not isinstance(value, Mapping):
+            raise AgentError("invalid_config", f"{name} in the model setting extra should be a mapping")
+        fields[name] = _in_camel_case(value) if name in _SECTIONS else value
+    return fields
+
+
+def _thinking(effort: str, model: str) -> Json:
+    """Gemini 2 takes a budget and later models a level. Each gets the nearest that it has."""
+    version, pro = generation(model), "-pro" in model
+    config: Json = {} if effort == "none" else {"includeThoughts": True}
+    if version is not None and version < 3:
+        return config | {"thinkingBudget": max(_BUDGETS[effort], _LEAST_PRO_BUDGET if pro else 0)}
+    if effort in ("none", "minimal"):
+        effort = "low" if pro else "minimal"
+    elif effort == "medium" and pro and version == 3:
+        effort = "high"
+    return config | {"thinkingLevel": effort.upper()}
+
+
+def _tool(tool: Tool) -> bytes:
+    schema = dict(tool.parameters)
+    return dump_json({"name": tool.name, "description": tool.description, "parametersJsonSchema": schema})
