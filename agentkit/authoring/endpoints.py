@@ -71,11 +71,15 @@ class Service:
     """A vendor's defaults. `header_variables` maps a header to the variable that fills it.
 
     `request_path` is dropped from the end of a base URL, since people paste the whole address of an endpoint.
+    `api_path`, such as `/api/v1`, completes one that has no path, or only the start of that one.
+    `domains` are the endings of further hosts of the vendor's. With no `base_url`, users must give one.
     """
 
     base_url: str
     url_variable: str | None = None
-    request_path: str = ""
+    request_path: str | tuple[str, ...] = ""
+    api_path: str = ""
+    domains: tuple[str, ...] = ()
     key_variables: tuple[str, ...] = ()
     key_header: str = "Authorization"
     key_prefix: str = "Bearer "
@@ -95,15 +99,22 @@ class Endpoint:
         variables: Mapping[str, str] = os.environ if environment else {}
         named = variables.get(service.url_variable, "").strip() if service.url_variable else ""
         url = _split(settings.base_url or named or service.base_url)
+        if not (settings.base_url or named or service.base_url):
+            hint = "Set base_url" + (
+                f", or the variable {service.url_variable}." if service.url_variable else "."
+            )
+            raise AgentError("invalid_config", "no address was given", hint=hint)
         if url is None:
             raise AgentError("invalid_config", f"{service.url_variable or 'base_url'} {_NOT_A_URL}")
         self.settings = settings
         self.host = url.hostname or ""
-        self.is_vendor = _is_within(url, urlsplit(service.base_url))
+        self.is_vendor = _is_within(url, urlsplit(service.base_url)) or (
+            url.scheme == "https" and self.host.endswith(service.domains)
+        )
         """Whether this is the service's own host, and not another that speaks its protocol."""
         self.proxy = _proxy(url, variables)
         self._service = service
-        path = url.path.rstrip("/").removesuffix(service.request_path)
+        path = _base_path(url.path.rstrip("/"), service)
         self._base = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{path}"
         self._query = url.query
         _hide_credentials(url)
@@ -171,6 +182,14 @@ class Endpoint:
     def _key_header(self, key: str, source: str, *, lasting: bool = True) -> dict[str, str]:
         key = _checked(key, source, lasting=lasting)
         return {self._service.key_header.title(): self._service.key_prefix + key} if key else {}
+
+
+def _base_path(path: str, service: Service) -> str:
+    endings = service.request_path
+    for ending in (endings,) if isinstance(endings, str) else endings:
+        if ending and path.endswith(ending):
+            return path.removesuffix(ending)
+    return service.api_path if f"{service.api_path}/".startswith(f"{path}/") else path
 
 
 def _checked(secret: str, source: str, *, lasting: bool = True) -> str:

@@ -26,6 +26,7 @@ class LocalModel:
     """A Chat Completions model whose failures tell when its server has died."""
 
     features = _FEATURES
+    schema_with_tools = False
 
     def __init__(self, name: str, chat: Model, server: Child) -> None:
         self.name = name

@@ -1,4 +1,4 @@
-"""The provider `openai`: Chat Completions, as OpenAI and most other servers speak it."""
+"""The provider `openai`: Responses and Chat Completions, as OpenAI and most other servers speak them."""
 
 from agentkit_openai.provider import agentkit_open_provider, open_chat_model
 

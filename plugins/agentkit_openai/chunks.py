@@ -49,8 +49,9 @@ class ChunkReader:
     def read(self, chunk: Json) -> None:
         if not self._has_choices:
             self._has_choices, self._first = "choices" in chunk, self._first or chunk
-        if (usage := chunk.get("usage")) and isinstance(usage, dict):
-            self.reply.usage = _usage(usage)
+        usage = chunk.get("usage") or _inner(chunk.get("x_groq"), "usage")
+        if usage and isinstance(usage, dict):
+            self.reply.usage = read_usage(usage, "prompt", "completion")
         for choice in chunk.get("choices") or ():
             if choice.get("index"):  # Only the first of several answers is read.
                 continue
@@ -77,6 +78,7 @@ class ChunkReader:
         if isinstance(content := delta.get("content"), list):
             for part in content:
                 for inner in part.get("thinking") or ():
+                    self._keep("field", "thinking")
                     self.reply.reasoning(inner if isinstance(inner, str) else inner["text"])
                 self.reply.text(part.get("text") or "")
         elif content is not None:
@@ -122,16 +124,28 @@ class ChunkReader:
             self.reply.finish = "filtered" if self._refused else _FINISHES.get(reason, "stop")
 
 
-def _usage(usage: Json) -> Usage:
-    cached = _inner(usage.get("prompt_tokens_details"), "cached_tokens")
-    prompt, output = _count(usage.get("prompt_tokens")), _count(usage.get("completion_tokens"))
+def read_usage(usage: Json, asked: str, answered: str) -> Usage:
+    """`asked` and `answered` are the protocol's words for input and output."""
+    details = usage.get(f"{asked}_tokens_details")
+    cached = _inner(details, "cached_tokens") or usage.get("prompt_cache_hit_tokens")
+    prompt, output = _count(usage.get(f"{asked}_tokens")), _count(usage.get(f"{answered}_tokens"))
+    cost = _dollars(usage.get("cost"))
+    if cost is not None and usage.get("is_byok"):  # OpenRouter's fee, on top of the maker's own bill.
+        upstream = _dollars(_inner(usage.get("cost_details"), "upstream_inference_cost"))
+        cost = None if upstream is None else cost + upstream
     return Usage(
         input_tokens=prompt,
         # Gemini and xAI leave reasoning out of the completion's tokens, but not out of the total.
         output_tokens=max(output, _count(usage.get("total_tokens")) - prompt if prompt else 0),
-        cached_tokens=_count(cached or usage.get("prompt_cache_hit_tokens")),
-        reasoning_tokens=_count(_inner(usage.get("completion_tokens_details"), "reasoning_tokens")),
+        cached_tokens=_count(cached or usage.get("num_cached_tokens")),
+        cache_write_tokens=_count(_inner(details, "cache_write_tokens")),
+        reasoning_tokens=_count(_inner(usage.get(f"{answered}_tokens_details"), "reasoning_tokens")),
+        cost=cost,
     )
+
+
+def _dollars(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < 1e9 else None
 
 
 def _inner(details: object, name: str) -> object:

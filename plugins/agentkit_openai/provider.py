@@ -4,24 +4,32 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from pydantic import Field, SecretStr
 
-from agentkit import AgentError, Delta, Host, Model, ModelRequest, ModelResponse, hookimpl
-from agentkit.authoring import Endpoint, HttpClient, HttpSettings, Service, failure
+from agentkit import AgentError, Delta, Host, Limits, Message, Model, ModelRequest, ModelResponse, hookimpl
+from agentkit.authoring import Endpoint, HttpClient, HttpSettings, failure
 from agentkit_openai.chunks import ChunkReader
+from agentkit_openai.dialects import FEATURES, Dialect, service
 from agentkit_openai.requests import encode_request
+from agentkit_openai.response_events import EventReader
+from agentkit_openai.response_requests import encode_response_request, response_fields
 
-_OPENAI = Service(
-    base_url="https://api.openai.com/v1",
-    url_variable="OPENAI_BASE_URL",
-    request_path="/chat/completions",
-    key_variables=("OPENAI_API_KEY",),
-    header_variables={"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
+_OPENAI = Dialect(
+    vendor="openai",
+    service=replace(
+        service("https://api.openai.com", "OPENAI"),
+        header_variables={"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
+    ),
 )
-_FEATURES = frozenset({"tools", "images", "documents", "output_schema"})
+# What holds where OpenAI's own software answers, and not on every server that copies its protocol.
+OWN_HOST: Mapping[str, Any] = {
+    "max_tokens_field": "max_completion_tokens",
+    "schema_with_tools": True,
+    "call_ids": r"(?s).{1,40}",
+}
 _AZURE = (".azure.com", ".azure.us", ".azure.cn")
 # What a server that has no list of models answers when asked for it.
 _NO_LIST = (
@@ -36,52 +44,114 @@ _STRICT_OWNERS = ("vllm", "library")
 
 
 class OpenAISettings(HttpSettings):
-    """Settings of the provider `openai`."""
+    """Settings of the provider `openai` and of its presets."""
 
+    api: Literal["responses", "chat"] | None = Field(
+        default=None,
+        description="The protocol: responses on OpenAI's own host and chat elsewhere, unless set.",
+    )
+    schema_with_tools: bool | None = Field(
+        default=None,
+        description="Whether the server still calls tools under an output schema: true for OpenAI and Azure, "
+        "and false elsewhere, unless set.",
+    )
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = Field(
         default=None,
-        description="The field for the output allowance: max_completion_tokens for OpenAI and Azure, "
+        description="The field for the output allowance: max_completion_tokens for OpenAI, Azure and Groq, "
         "and max_tokens elsewhere, unless set.",
     )
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class ChatModel:
+@dataclass(slots=True, eq=False)
+class OpenAIModel:
     """One model. `origin` is the key of its opaque data, so that no other provider is sent that."""
 
     name: str
     client: HttpClient = field(repr=False)
     origin: str = field(repr=False)
-    max_tokens_field: str = "max_tokens"
+    dialect: Dialect = field(repr=False)
+    api: str = "chat"
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    features: frozenset[str] = _FEATURES
+    _llamacpp: bool | None = field(default=None, repr=False)
+
+    @property
+    def features(self) -> frozenset[str]:
+        return self.dialect.features
+
+    @property
+    def vendor(self) -> str:
+        return self.dialect.vendor
+
+    @property
+    def schema_with_tools(self) -> bool:
+        return self.dialect.schema_with_tools
+
+    @property
+    def reports_cost(self) -> bool:
+        return self.dialect.reports_cost
+
+    @property
+    def hosted(self) -> bool:
+        """Whether a vendor runs the server."""
+        return self.client.endpoint.is_vendor and self.dialect.service.needs_key
 
     async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
-        body = encode_request(request, self)
-        reader = ChunkReader(request, emit, self.origin)
+        reader: ChunkReader | EventReader
+        if self.api == "chat":
+            path, body = "/chat/completions", encode_request(request, self)
+            reader = ChunkReader(request, emit, self.origin)
+        else:
+            llamacpp = request.output_schema is not None and await self._is_llamacpp(request)
+            fields = response_fields(request, self, llamacpp=llamacpp)
+            path, body = "/responses", encode_response_request(fields, request, self)
+            # llama.cpp calls a reply complete even when the allowance has cut it.
+            cut_at = None if self.hosted else fields.get("max_output_tokens")
+            reader = EventReader(request, emit, self.origin, cut_at)
         try:
-            return await self.client.stream(_OPENAI.request_path, body, reader.reply, reader.read)
+            response = await self.client.stream(path, body, reader.reply, reader.read)
         except AgentError as error:
             if error.detail == "incomplete_response" and reader.foreign:  # Trying again would not help.
                 raise failure("malformed_response", native=reader.foreign) from None
             raise
+        if self.api == "responses" and reader.reply.finish is None:  # A bare [DONE] does not end one.
+            raise failure("incomplete_response")
+        if self.reports_cost:
+            return response
+        # Another server's `cost` may be in any currency.
+        return replace(response, usage=replace(response.usage, cost=None))
+
+    async def _is_llamacpp(self, request: ModelRequest) -> bool:
+        """Ask a server of unknown make, once, who owns its models."""
+        if self.hosted or self.vendor != "openai":
+            return self.vendor == "llamacpp"
+        if self._llamacpp is None:
+            try:
+                listing = await self.client.fetch("/models", run=request.run)
+            except AgentError as error:
+                self._llamacpp = None if error.retryable else False
+            else:
+                self._llamacpp = any(each.get("owned_by") == "llamacpp" for each in _entries(listing))
+        return bool(self._llamacpp)
 
     async def probe(self) -> None:
-        """Check the server and the key, and the model's name where the server's list can tell."""
-        endpoint = self.client.endpoint
+        """Check the server and the key, and the model's name where the server can tell."""
+        endpoint, path = self.client.endpoint, self.dialect.probe_path
         try:
-            listing = await self.client.fetch("/models")
+            if path is None:
+                request = ModelRequest([Message("user", "Hi")], limits=Limits(output_tokens=16))
+                await self.complete(request, lambda delta: None)
+                return
+            listing = await self.client.fetch(path)
         except AgentError as error:
             # A key that depends on the run cannot be tried without one.
             keyless = callable(endpoint.settings.api_key) and error.http_status in (401, 403)
             if keyless or error.detail in _NO_LIST:
                 return
             raise
-        entries = listing.get("data") if isinstance(listing, dict) else listing
         # Azure lists its catalogue, not the deployments that requests name.
-        if not isinstance(entries, list) or endpoint.host.endswith(_AZURE):
+        if path != "/models" or endpoint.host.endswith(_AZURE):
             return
-        owners = {str(each.get("id")): each.get("owned_by") for each in entries if isinstance(each, dict)}
+        owners = {str(each.get("id")): each.get("owned_by") for each in _entries(listing)}
         if len(owners) <= 1 and not any(owner in _STRICT_OWNERS for owner in owners.values()):
             return
         spellings = (self.name, f"{self.name}:latest", f"models/{self.name}", self.name.rpartition(":")[0])
@@ -89,26 +159,50 @@ class ChatModel:
             raise failure("model_not_found", native=f"The server lists: {', '.join(owners)}")
 
 
+def _entries(listing: object) -> list[dict[str, Any]]:
+    entries = listing.get("data") if isinstance(listing, dict) else listing
+    return [each for each in entries if isinstance(each, dict)] if isinstance(entries, list) else []
+
+
 @dataclass(frozen=True, slots=True)
-class ChatProvider:
+class OpenAIProvider:
     """Offers any name: only the server knows which it has."""
 
     client: HttpClient
     origin: str = field(repr=False)
-    max_tokens_field: str
+    dialect: Dialect = field(repr=False)
+    api: str
 
     async def model(self, name: str) -> Model:
-        return ChatModel(name, self.client, self.origin, self.max_tokens_field)
+        # Encrypted or signed reasoning is of use only to the model that made it.
+        bound = self.api == "responses" or self.dialect.routes
+        origin = f"{self.origin}/{self.api}/{name}" if bound else self.origin
+        return OpenAIModel(name, self.client, origin, self.dialect, self.api)
+
+
+@contextlib.asynccontextmanager
+async def open_provider(
+    dialect: Dialect, settings: OpenAISettings, host: Host
+) -> AsyncIterator[OpenAIProvider]:
+    """Yield a provider for the service that `dialect` describes."""
+    home = dialect.service
+    if callable(settings.api_key):  # Azure takes an expiring token only here, and takes a key here too.
+        home = replace(home, key_header="Authorization", key_prefix="Bearer ")
+    endpoint = Endpoint(settings, home)
+    api = settings.api or ("responses" if dialect is _OPENAI and endpoint.is_vendor else "chat")
+    if dialect is _OPENAI and (endpoint.is_vendor or endpoint.host.endswith(_AZURE)):
+        dialect = replace(dialect, vendor="openai" if endpoint.is_vendor else "azure", **OWN_HOST)
+    if given := settings.model_dump(include={"max_tokens_field", "schema_with_tools"}, exclude_none=True):
+        dialect = replace(dialect, **given)
+    async with HttpClient(endpoint) as client:
+        yield OpenAIProvider(client, f"openai:{host.name}@{endpoint.host}", dialect, api)
 
 
 @hookimpl
 @contextlib.asynccontextmanager
-async def agentkit_open_provider(settings: OpenAISettings, host: Host) -> AsyncIterator[ChatProvider]:
-    endpoint = Endpoint(settings, _OPENAI)
-    modern = endpoint.is_vendor or endpoint.host.endswith(_AZURE)
-    allowance = settings.max_tokens_field or ("max_completion_tokens" if modern else "max_tokens")
-    async with HttpClient(endpoint) as client:
-        yield ChatProvider(client, f"openai:{host.name}@{endpoint.host}", allowance)
+async def agentkit_open_provider(settings: OpenAISettings, host: Host) -> AsyncIterator[OpenAIProvider]:
+    async with open_provider(_OPENAI, settings, host) as provider:
+        yield provider
 
 
 @contextlib.asynccontextmanager
@@ -126,6 +220,6 @@ async def open_chat_model(
     """
     # A model on a CPU can read a long prompt for many minutes before its first word.
     settings = OpenAISettings(base_url=base_url, api_key=SecretStr(api_key or ""), idle_timeout=3600)
-    async with HttpClient(Endpoint(settings, _OPENAI, environment=False)) as client:
-        offered = _FEATURES if features is None else features
-        yield ChatModel(name, client, f"openai:{name}", defaults=dict(defaults), features=offered)
+    dialect = replace(_OPENAI, vendor="local", features=FEATURES if features is None else features)
+    async with HttpClient(Endpoint(settings, dialect.service, environment=False)) as client:
+        yield OpenAIModel(name, client, f"openai:{name}", dialect, defaults=dict(defaults))

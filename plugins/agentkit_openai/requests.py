@@ -1,42 +1,63 @@
-"""The body of a request, joined from messages and tools that are each encoded once."""
+"""The body of a Chat Completions request, joined from messages and tools that are each encoded once."""
 
 from __future__ import annotations
 
 import base64
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentkit import AgentError, File, Message, ModelRequest, Reasoning, Text, Tool, ToolCall, ToolResult
-from agentkit.authoring import dump_json, encode_once, safe_name
+from agentkit.authoring import cannot_send, dump_json, encode_once, file_text, safe_name, with_extra
+from agentkit_openai.dialects import Dialect, call_id
+from agentkit_openai.schemas import output_format
 
 if TYPE_CHECKING:
-    from agentkit_openai.provider import ChatModel
+    from agentkit_openai.provider import OpenAIModel
 
 Json = dict[str, Any]
 
 _AUDIO = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
-_TEXT = ("application/json", "application/xml", "application/yaml", "application/toml")
+_ALLOWANCES = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_BRIDGE = b'{"role":"assistant","content":"OK."}'
 
 
-def encode_request(request: ModelRequest, model: ChatModel) -> bytes:
+def encode_request(request: ModelRequest, model: OpenAIModel) -> bytes:
     """Return the JSON body that asks `model` for a reply."""
-    fields = _fields(request, model)
-    tools = encode_once(request.tools, _tool)
-    try:
-        tools += map(dump_json, fields.pop("tools", None) or ())
-        if not tools:  # Servers refuse these without tools.
-            fields.pop("parallel_tool_calls", None)
-            fields.pop("tool_choice", None)
-        head = dump_json(fields)
-    except (TypeError, ValueError) as exc:
-        raise AgentError("invalid_config", "the model setting extra is not JSON data", native=exc) from None
-    messages = _join(encode_once(request.messages, _encoder(model.origin, model.features)))
+    encoded = encode_once(request.messages, _encoder(model.origin, model.features, model.dialect))
+    messages = _join(encoded, model.dialect.strict_turns)
+    return join_body(_fields(request, model), b"messages", messages, encode_once(request.tools, _tool))
+
+
+def join_body(fields: Json, name: bytes, conversation: bytes, tools: list[bytes]) -> bytes:
+    """Return a body of either protocol. The tools in `fields`, which come from `extra`, join the agent's."""
+    fields = dict(fields)
+    added = fields.pop("tools", None) or ()
+    if not isinstance(added, list | tuple):
+        raise AgentError("invalid_config", "tools in the model setting extra should be a list")
+    tools += map(dump_json, added)
+    if not tools:  # Servers refuse these without tools.
+        fields.pop("parallel_tool_calls", None)
+        fields.pop("tool_choice", None)
     tail = b'],"tools":[%b]}' % b",".join(tools) if tools else b"]}"
-    return b"".join((head[:-1], b',"messages":[', messages, tail))
+    return b"".join((dump_json(fields)[:-1], b',"%b":[' % name, conversation, tail))
 
 
-def _fields(request: ModelRequest, model: ChatModel) -> Json:
+def finish_fields(fields: Json, request: ModelRequest, conversation: str, allowance_field: str) -> Json:
+    """Lay `extra` over `fields`, and then the allowance, which `extra` can lower but never raise."""
+    extra = request.settings.extra
+    fields = {"model": fields["model"]} | with_extra(fields, extra, fixed=(conversation,))
+    if (allowance := request.limits.output_tokens) is not None:
+        for name in _ALLOWANCES:
+            given = fields.pop(name, None)
+            if name in extra and isinstance(given, int) and 0 < given < allowance:
+                allowance = given
+        fields[allowance_field] = allowance
+    return fields
+
+
+def _fields(request: ModelRequest, model: OpenAIModel) -> Json:
     settings = request.settings
     fields = {
         "model": model.name,
@@ -50,29 +71,34 @@ def _fields(request: ModelRequest, model: ChatModel) -> Json:
         "seed": settings.seed,
         "stop": settings.stop or None,
         "parallel_tool_calls": settings.parallel_tool_calls,
-        "reasoning_effort": settings.reasoning,
     }
     fields |= {name: value for name, value in chosen.items() if value is not None}
+    if settings.reasoning is not None:
+        fields |= _reasoning(settings.reasoning, model.dialect)
     if request.output_schema is not None:
-        schema = {"name": "output", "schema": dict(request.output_schema)}
-        fields["response_format"] = {"type": "json_schema", "json_schema": schema}
-    for name, value in settings.extra.items():
-        if name == "messages":
-            raise AgentError("invalid_config", "the model setting extra cannot set messages")
-        if value is None and name in fields and name != "model":
-            del fields[name]
-        else:
-            fields[name] = value
+        fields["response_format"] = {
+            "type": "json_schema",
+            "json_schema": output_format(request.output_schema),
+        }
+    for name, other in model.dialect.renamed.items():
+        if (value := fields.pop(name, None)) is not None and other:
+            fields[other] = value
+    fields = finish_fields(fields, request, "messages", model.dialect.max_tokens_field)
     if not fields.get("stream"):
         fields.pop("stream_options", None)
-    if (allowance := request.limits.output_tokens) is not None:
-        # It comes last, so that `extra` can lower it but never undo the run's budget.
-        for name in ("max_tokens", "max_completion_tokens"):
-            given = fields.pop(name, None)
-            if name in settings.extra and isinstance(given, int) and 0 < given < allowance:
-                allowance = given
-        fields[model.max_tokens_field] = allowance
     return fields
+
+
+def _reasoning(effort: str, dialect: Dialect) -> Json:
+    on = effort != "none"
+    if dialect.reasoning == "object":
+        return {"reasoning": {"effort": effort}}
+    if dialect.reasoning == "template":
+        return {"reasoning_effort": effort, "chat_template_kwargs": {"enable_thinking": on}}
+    if dialect.reasoning == "thinking":
+        level = {"reasoning_effort": "low" if effort == "minimal" else effort} if on else {}
+        return {"thinking": {"type": "enabled" if on else "disabled"}, **level}
+    return {"reasoning_effort": effort}
 
 
 def _tool(tool: Tool) -> bytes:
@@ -80,42 +106,55 @@ def _tool(tool: Tool) -> bytes:
     return dump_json({"type": "function", "function": function})
 
 
-def _join(encoded: Sequence[Any]) -> bytes:
+def _join(encoded: Sequence[Any], strict_turns: bool) -> bytes:
     """Join messages. A tool's message may be a pair, whose second half waits until the results have ended."""
-    try:
-        return b",".join(encoded)
-    except TypeError:
-        ordered: list[bytes] = []
-        waiting: list[bytes] = []
-        for each in encoded:
-            if isinstance(each, tuple):
-                ordered.append(each[0])
-                waiting.append(each[1])
-            elif each.startswith(b'{"role":"tool"'):
-                ordered.append(each)
-            else:
-                ordered += [*waiting, each]
-                waiting.clear()
-        return b",".join(filter(None, ordered + waiting))
+    if not strict_turns:
+        with contextlib.suppress(TypeError):
+            return b",".join(encoded)
+    ordered: list[bytes] = []
+    waiting: list[bytes] = []
+    for each in encoded:
+        if isinstance(each, tuple):
+            ordered.append(each[0])
+            waiting.append(each[1])
+        elif each.startswith(b'{"role":"tool"'):
+            ordered.append(each)
+        else:
+            ordered += [*waiting, each]
+            waiting.clear()
+    joined: list[bytes] = []
+    for each in filter(None, ordered + waiting):
+        after_tool = strict_turns and joined and joined[-1].startswith(b'{"role":"tool"')
+        if after_tool and each.startswith((b'{"role":"user"', b'{"role":"system"')):
+            joined.append(_BRIDGE)
+        joined.append(each)
+    return b",".join(joined)
 
 
 @functools.lru_cache(maxsize=256)
-def _encoder(origin: str, features: frozenset[str]) -> Callable[[Message], bytes | tuple[bytes, bytes]]:
+def _encoder(
+    origin: str, features: frozenset[str], dialect: Dialect
+) -> Callable[[Message], bytes | tuple[bytes, bytes]]:
     """One lasting function for each provider, as `encode_once` needs."""
 
     def encode(message: Message) -> bytes | tuple[bytes, bytes]:
         if message.role == "assistant":
-            return dump_json(_assistant(message, origin))
+            data = _assistant(message, origin, dialect)
+            return (
+                b""
+                if dialect.strict_turns and not (data["content"] or "tool_calls" in data)
+                else dump_json(data)
+            )
         if message.role == "tool":
-            return _results(message, features)
+            return _results(message, features, dialect)
         content = []
         for part in message.parts:
             if isinstance(part, Text):
                 content.append({"type": "text", "text": part.text})
             elif isinstance(part, File) and message.role == "user":
-                content.append(_file(part, features))
+                content.append(_file(part, features, dialect))
             else:
-                raise _misplaced(part, message)
+                raise misplaced(part, message)
         # Every server takes a string, and not every one takes a list.
         if message.role == "system" or (len(content) <= 1 and all("text" in each for each in content)):
             return dump_json({"role": message.role, "content": "\n\n".join(each["text"] for each in content)})
@@ -124,9 +163,11 @@ def _encoder(origin: str, features: frozenset[str]) -> Callable[[Message], bytes
     return encode
 
 
-def _assistant(message: Message, origin: str) -> Json:
+def _assistant(message: Message, origin: str, dialect: Dialect) -> Json:
     data: Json = {"role": "assistant"}
-    text, calls = "", []
+    if dialect.needs_reasoning:
+        data["reasoning_content"] = ""
+    text, thought, calls = "", "", []
     for part in message.parts:
         own = (part.opaque or {}).get(origin) or {}
         if isinstance(part, Text):
@@ -134,62 +175,70 @@ def _assistant(message: Message, origin: str) -> Json:
         elif isinstance(part, ToolCall):
             # A malformed call has no arguments here: servers refuse a history that holds broken JSON.
             function = {"name": part.name, "arguments": dump_json(part.arguments).decode()}
-            calls.append({"id": part.id, "type": "function", "function": function, **own})
+            calls.append(
+                {"id": call_id(part.id, dialect.call_ids), "type": "function", "function": function, **own}
+            )
         elif isinstance(part, Reasoning):
             if own.get("field") == "think":
                 text += f"<think>{part.text}</think>\n\n"
+            elif own.get("field") == "thinking":
+                thought += part.text
             elif "field" in own:
                 data[own["field"]] = data.get(own["field"], "") + part.text
             if "details" in own:
                 data["reasoning_details"] = own["details"]
         else:
-            raise _misplaced(part, message)
-    return data | ({"content": text or None, "tool_calls": calls} if calls else {"content": text})
+            raise misplaced(part, message)
+    content: str | list[Json] = text
+    if thought:
+        content = [{"type": "thinking", "thinking": [{"type": "text", "text": thought}]}]
+        content += [{"type": "text", "text": text}] if text else []
+    return data | ({"content": content or None, "tool_calls": calls} if calls else {"content": content})
 
 
-def _results(message: Message, features: frozenset[str]) -> bytes | tuple[bytes, bytes]:
+def _results(message: Message, features: frozenset[str], dialect: Dialect) -> bytes | tuple[bytes, bytes]:
     """A tool's message takes only text, so its files follow in a user's."""
     results, files = [], []
     for part in message.parts:
         if not isinstance(part, ToolResult):
-            raise _misplaced(part, message)
+            raise misplaced(part, message)
         content = part.content or ("The result is in the files that follow." if part.files else "")
-        results.append(dump_json({"role": "tool", "tool_call_id": part.call_id, "content": content}))
+        id = call_id(part.call_id, dialect.call_ids)
+        results.append(dump_json({"role": "tool", "tool_call_id": id, "content": content}))
         if part.files:
-            files.append({"type": "text", "text": f"Files returned by tool call {part.call_id}:"})
-            files += [_file(file, features) for file in part.files]
+            files.append({"type": "text", "text": f"Files returned by tool call {id}:"})
+            files += [_file(file, features, dialect) for file in part.files]
     if results and not files:
         return b",".join(results)
     return b",".join(results), dump_json({"role": "user", "content": files}) if files else b""
 
 
-def _file(file: File, features: frozenset[str]) -> Json:
-    kind = file.media_type.partition(";")[0].strip().lower()
-    if file.data is not None and (kind.startswith("text/") or kind in _TEXT):
-        try:
-            text = file.data.decode("utf-16" if file.data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        except UnicodeError:
-            raise _unsupported("a text file that is not UTF-8 or UTF-16", "Convert it to UTF-8.") from None
-        return {"type": "text", "text": f"[File: {file.name}]\n{text}" if file.name else text}
-    encoded = base64.b64encode(file.data or b"").decode()
+def _file(file: File, features: frozenset[str], dialect: Dialect) -> Json:
+    if (text := file_text(file)) is not None:
+        return {"type": "text", "text": text}
+    kind, url = media(file)
     if kind.startswith("image/") and "images" in features:
-        return {"type": "image_url", "image_url": {"url": file.url or f"data:{kind};base64,{encoded}"}}
-    if file.data is not None and "documents" in features:
-        if kind == "application/pdf":
-            data = f"data:{kind};base64,{encoded}"
-            return {"type": "file", "file": {"filename": file.name or "document.pdf", "file_data": data}}
-        if kind in _AUDIO:
-            return {"type": "input_audio", "input_audio": {"data": encoded, "format": _AUDIO[kind]}}
-    raise _unsupported(
-        f"a file of type {safe_name(kind)}{' by URL' if file.url else ''}",
-        "Chat Completions takes images, and as bytes also text, PDF, WAV and MP3, if the model does.",
-    )
+        return {"type": "image_url", "image_url": {"url": url}}
+    if kind == "application/pdf" and "documents" in features:
+        if dialect.pdf_as_url:
+            return {"type": "document_url", "document_url": url}
+        if file.data is not None:
+            return {"type": "file", "file": {"filename": file.name or "document.pdf", "file_data": url}}
+    if kind in _AUDIO and file.data is not None and "documents" in features:
+        return {"type": "input_audio", "input_audio": {"data": url.partition(",")[2], "format": _AUDIO[kind]}}
+    hint = "Chat Completions takes images, and as bytes also text, PDF, WAV and MP3, if the service does."
+    raise refused_file(file, hint)
 
 
-def _misplaced(part: object, message: Message) -> AgentError:
-    return _unsupported(f"a {type(part).__name__} part in a message of role {message.role}", None)
+def media(file: File) -> tuple[str, str]:
+    """Return a file's plain media type, and a URL that names or holds it."""
+    kind = file.media_type.partition(";")[0].strip().lower()
+    return kind, file.url or f"data:{kind};base64,{base64.b64encode(file.data or b'').decode()}"
 
 
-def _unsupported(what: str, hint: str | None) -> AgentError:
-    message = f"this model cannot be sent {what}"
-    return AgentError("unsupported", message, detail="capability_not_supported", phase="request", hint=hint)
+def refused_file(file: File, hint: str) -> AgentError:
+    return cannot_send(f"a file of type {safe_name(file.media_type)}{' by URL' if file.url else ''}", hint)
+
+
+def misplaced(part: object, message: Message) -> AgentError:
+    return cannot_send(f"a {type(part).__name__} part in a message of role {message.role}")

@@ -11,7 +11,9 @@ from tests.support.chat_server import ChatServer
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch):
     for name in list(os.environ):
-        if name.upper().startswith(("OPENAI_", "AGENTKIT_DEBUG")) or name.upper().endswith("_PROXY"):
+        if name.upper().startswith(("OPENAI_", "AZURE_", "AGENTKIT_DEBUG")) or name.upper().endswith(
+            ("_PROXY", "_API_KEY", "_BASE_URL")
+        ):
             monkeypatch.delenv(name)
 
 

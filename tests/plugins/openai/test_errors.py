@@ -40,6 +40,7 @@ async def test_only_a_whole_reply_is_a_success(serve, fail, case):
 
     error = await fail((await serve(reply)).url, act)
     assert (error.detail, acted) == (detail, [])
+    assert error.hint
 
 
 async def test_a_refusal_reaches_the_caller_classified_and_without_its_text(serve, fail):

@@ -1,0 +1,148 @@
+"""The body of a Responses request. The server stores nothing, so each one holds the whole conversation."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from agentkit import File, Message, ModelRequest, Reasoning, Text, Tool, ToolCall, ToolResult
+from agentkit.authoring import cannot_send, dump_json, encode_once, file_text
+from agentkit_openai.dialects import call_id
+from agentkit_openai.requests import finish_fields, join_body, media, misplaced, refused_file
+from agentkit_openai.schemas import output_format
+
+if TYPE_CHECKING:
+    from agentkit_openai.provider import OpenAIModel
+
+Json = dict[str, Any]
+
+_CALL_IDS = r"(?s).{1,64}"
+_LEAST_ALLOWANCE = 16
+# Models that do not reason refuse a request for encrypted reasoning.
+_NO_REASONING = ("gpt-3", "gpt-4", "chatgpt-", "ft:gpt-3", "ft:gpt-4", "gpt-5-chat")
+
+
+def response_fields(request: ModelRequest, model: OpenAIModel, *, llamacpp: bool) -> Json:
+    """Return everything but the conversation and the agent's tools."""
+    settings = request.settings
+    if settings.stop:
+        raise cannot_send("the setting stop over the Responses API", "Set the provider's api to chat.")
+    chosen = {
+        "model": model.name,
+        "stream": True,
+        "store": False,
+        "include": None if model.name.startswith(_NO_REASONING) else ["reasoning.encrypted_content"],
+        "temperature": settings.temperature,
+        "top_p": settings.top_p,
+        "parallel_tool_calls": settings.parallel_tool_calls,
+        "reasoning": {"effort": settings.reasoning} if settings.reasoning else None,
+    }
+    fields: Json = {name: value for name, value in chosen.items() if value is not None}
+    if request.output_schema is not None:
+        format = output_format(request.output_schema)
+        fields["text"] = {"format": {"type": "json_schema", **format}}
+        if llamacpp:  # It ignores `text`, and obeys the field of Chat Completions.
+            fields["response_format"] = {"type": "json_schema", "json_schema": format}
+    fields = finish_fields(fields, request, "input", "max_output_tokens")
+    allowance = fields.get("max_output_tokens")
+    if model.hosted and isinstance(allowance, int):
+        fields["max_output_tokens"] = max(allowance, _LEAST_ALLOWANCE)
+    return fields
+
+
+def encode_response_request(fields: Json, request: ModelRequest, model: OpenAIModel) -> bytes:
+    """Return the JSON body that asks `model` for a reply."""
+    items = encode_once(request.messages, _encoder(model.origin, model.features))
+    return join_body(fields, b"input", b",".join(filter(None, items)), encode_once(request.tools, _tool))
+
+
+def _tool(tool: Tool) -> bytes:
+    function = {"name": tool.name, "description": tool.description, "parameters": dict(tool.parameters)}
+    # Left unsaid, `strict` is on, which makes optional arguments required.
+    return dump_json({"type": "function", **function, "strict": False})
+
+
+@functools.lru_cache(maxsize=256)
+def _encoder(origin: str, features: frozenset[str]) -> Callable[[Message], bytes]:
+    """One lasting function for each model, as `encode_once` needs."""
+
+    def encode(message: Message) -> bytes:
+        if message.role == "assistant":
+            items = _assistant(message, origin)
+        elif message.role == "tool":
+            items = _results(message, features)
+        else:
+            items = [_said(message, features)]
+        return b",".join(map(dump_json, items))
+
+    return encode
+
+
+def _said(message: Message, features: frozenset[str]) -> Json:
+    content = []
+    for part in message.parts:
+        if isinstance(part, Text):
+            content.append({"type": "input_text", "text": part.text})
+        elif isinstance(part, File) and message.role == "user":
+            content.append(_file(part, features))
+        else:
+            raise misplaced(part, message)
+    if message.role == "system" or (len(content) <= 1 and all("text" in each for each in content)):
+        return {"role": message.role, "content": "\n\n".join(each["text"] for each in content)}
+    return {"role": message.role, "content": content}
+
+
+def _assistant(message: Message, origin: str) -> list[Json]:
+    items: list[Json] = []
+    # An item's id ties it to the reasoning before it, and either is refused without the other.
+    reasoned = False
+    for part in message.parts:
+        own = dict((part.opaque or {}).get(origin) or {})
+        if isinstance(part, Reasoning):
+            if own.get("type") == "reasoning":
+                items.append(own)
+                reasoned = True
+            continue
+        if not reasoned:
+            own.pop("id", None)
+        if isinstance(part, ToolCall):
+            call = {"call_id": call_id(part.id, _CALL_IDS), "arguments": dump_json(part.arguments).decode()}
+            items.append({"type": "function_call", "name": part.name, **call, **own})
+        elif not isinstance(part, Text):
+            raise misplaced(part, message)
+        elif "id" in own:
+            content = [{"type": "output_text", "text": part.text, "annotations": []}]
+            items.append(
+                {"type": "message", "role": "assistant", "status": "completed", "content": content} | own
+            )
+        elif part.text:
+            items.append({"type": "message", "role": "assistant", "content": part.text, **own})
+    while items and items[-1]["type"] == "reasoning":
+        items.pop()
+    return items
+
+
+def _results(message: Message, features: frozenset[str]) -> list[Json]:
+    items = []
+    for part in message.parts:
+        if not isinstance(part, ToolResult):
+            raise misplaced(part, message)
+        text = [{"type": "input_text", "text": part.content}] if part.content else []
+        output = text + [_file(file, features) for file in part.files] if part.files else part.content
+        id = call_id(part.call_id, _CALL_IDS)
+        items.append({"type": "function_call_output", "call_id": id, "output": output})
+    return items
+
+
+def _file(file: File, features: frozenset[str]) -> Json:
+    if (text := file_text(file)) is not None:
+        return {"type": "input_text", "text": text}
+    kind, url = media(file)
+    if kind.startswith("image/") and "images" in features:
+        return {"type": "input_image", "image_url": url, "detail": "auto"}
+    if kind == "application/pdf" and "documents" in features:
+        if file.url:
+            return {"type": "input_file", "file_url": url}
+        return {"type": "input_file", "filename": file.name or "document.pdf", "file_data": url}
+    raise refused_file(file, "The Responses API takes text files, images and PDFs. Audio needs api: chat.")
