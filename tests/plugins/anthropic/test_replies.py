@@ -1,7 +1,8 @@
+import itertools
 import json
-import random
 
 import pytest
+from hypothesis import HealthCheck, example, given, settings, strategies
 
 from agentkit import AgentError, Message, ModelRequest, ToolResult
 from tests.plugins.anthropic.wire import REDACTED, THOUGHT, event, events, reply, text, use
@@ -20,17 +21,22 @@ async def test_usage_counts_cached_tokens_as_input(ask):
     assert (usage.output_tokens, usage.reasoning_tokens) == (7, 3)
 
 
-async def test_a_reply_is_the_same_whole_and_wherever_its_stream_is_cut(server, open_model):
-    blocks = [THOUGHT, REDACTED, text("Sí 🙂"), use(a="é")]
+BLOCKS = [THOUGHT, REDACTED, text("Sí 🙂"), use(a="é")]
+STREAM = b"".join(events(*BLOCKS))
+
+
+@settings(
+    derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
+)
+@given(cuts=strategies.sets(strategies.integers(1, len(STREAM) - 1)))
+@example(cuts=set(range(1, len(STREAM))))
+async def test_a_reply_is_the_same_whole_and_wherever_its_stream_is_cut(server, open_model, cuts):
     model, request = await open_model(server.url), ModelRequest([Message.user("Hi")])
-    server.replies.append(Raw(json.dumps({"type": "message", "content": blocks}, indent=1).encode()))
-    whole = (await model.complete(request, lambda delta: None)).message
+    server.replies.append(Raw(json.dumps({"type": "message", "content": BLOCKS}, indent=1).encode()))
+    server.replies.append(Raw([STREAM[a:b] for a, b in itertools.pairwise([0, *sorted(cuts), None])]))
+    whole, cut = [(await model.complete(request, lambda delta: None)).message for _ in range(2)]
     assert (whole.text, whole.tool_calls[0].arguments, len(whole.parts)) == ("Sí 🙂", {"a": "é"}, 4)
-    data, chance = b"".join(events(*blocks)), random.Random(0)
-    for count in (*range(0, 200, 10), len(data)):
-        cuts = [0, *sorted(chance.sample(range(len(data)), count)), len(data)]
-        server.replies.append(Raw([data[a:b] for a, b in zip(cuts, cuts[1:], strict=False) if a < b]))
-        assert (await model.complete(request, lambda delta: None)).message == whole
+    assert cut == whole
 
 
 async def test_calls_with_blank_broken_or_repeated_parts_are_each_answered(server, ask):

@@ -159,3 +159,9 @@ async def test_a_probe_checks_the_key_and_spends_nothing(server, open_model):
     with pytest.raises(AgentError) as caught:
         await (await open_model(server.url)).probe()
     assert (caught.value.detail, server.requests) == ("authentication_rejected", [])
+
+
+async def test_typed_output_works_together_with_tools(server, ask):
+    result = await ask(reply(use(a=2)), reply(text('{"minimum": 2}')), output=Line)
+    assert result.output == Line(minimum=2)
+    assert all("output_config" in request.body for request in server.requests)
