@@ -82,6 +82,12 @@ async def test_only_openrouters_reported_cost_is_believed(serve, name, cost):
     assert (await run(name, server.url)).usage.cost == cost
 
 
+async def test_llamacpp_gets_a_new_connection_for_each_request(serve):
+    server = await serve(Calls(("look", {})), "Hi")
+    await run("llamacpp", server.url)
+    assert [request.headers["Connection"] for request in server.requests] == ["close", "close"]
+
+
 async def test_groqs_usage_is_found(serve):
     server = await serve(Raw(chunk("stop", content="Hi"), event({"choices": [], "x_groq": {"usage": USAGE}})))
     assert (await run("groq", server.url)).usage.input_tokens == 10
