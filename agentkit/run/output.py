@@ -36,11 +36,19 @@ class Output:
     def read(self, text: str) -> Any:
         """Return the typed value, or raise `Misfit`."""
         try:
+            return self._read_json(text)
+        except Misfit:
+            # Plain words may do, for a Literal or a union with str. Faulty JSON is not taken for words.
+            words = text.strip()
+            if self.wrapped and words and not words.startswith(("{", "[", "```")):
+                with contextlib.suppress(Misfit):
+                    return self.validate(words)
+            raise
+
+    def _read_json(self, text: str) -> Any:
+        try:
             value = _json_in(text)
         except ValueError:
-            if self.wrapped and text.strip():  # Plain words may do, for a Literal or a union with str.
-                with contextlib.suppress(Misfit):
-                    return self.validate(text.strip())
             raise Misfit("it is not JSON") from None
         if self.wrapped and isinstance(value, dict) and value.keys() == {"value"}:
             value = value["value"]
@@ -64,12 +72,14 @@ def output_of(given: Any) -> Output | None:
 @functools.lru_cache(maxsize=64)
 def _for_type(kind: Any, spelling: str) -> Output:
     try:
-        if isinstance(kind, str):
-            raise TypeError("text is no type")
+        if isinstance(kind, str | list | tuple):
+            raise TypeError("a value is no type")
         adapter = pydantic.TypeAdapter(acceptable(kind))
         schema = adapter.json_schema(schema_generator=Untitled)
     except Exception as exc:
         hint = "Give a pydantic model, a dataclass, a TypedDict, a list or union of those, or a JSON Schema."
+        if getattr(exc, "code", None) == "typed-dict-version":
+            hint = "Before Python 3.12, a TypedDict inside a dataclass must come from typing_extensions."
         raise AgentError("invalid_config", "is not a type with a JSON form", hint=hint, native=exc) from None
 
     def validate(value: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from agentkit.contracts.settings import Price
@@ -17,7 +18,9 @@ def pricer(name: str, vendor: str | None, prices: Mapping[str, Price]) -> Pricer
     provider, colon, model = name.partition(":")
     if own := prices.get(name) or prices.get(model):
         return functools.partial(_by_own_price, own)
-    return functools.partial(_by_table, vendor or (provider if colon else None), model if colon else name)
+    vendor = vendor or (provider if colon else None)
+    # Some prices go by the hour, and a cost may be read long after its call.
+    return functools.partial(_by_table, vendor, model if colon else name, datetime.now(UTC))
 
 
 def table_is_loaded() -> bool:
@@ -40,7 +43,7 @@ def _by_own_price(price: Price, usage: Usage) -> float:
     return (fresh * price.input + cached + usage.output_tokens * price.output) / 1e6
 
 
-def _by_table(vendor: str | None, model: str, usage: Usage) -> float | None:
+def _by_table(vendor: str | None, model: str, at: datetime, usage: Usage) -> float | None:
     genai_prices = _table()
     counts = genai_prices.Usage(
         input_tokens=max(usage.input_tokens, usage.cached_tokens + usage.cache_write_tokens),
@@ -49,7 +52,7 @@ def _by_table(vendor: str | None, model: str, usage: Usage) -> float | None:
         cache_write_tokens=usage.cache_write_tokens,
     )
     try:
-        found = genai_prices.calc_price(counts, model, provider_id=vendor)
+        found = genai_prices.calc_price(counts, model, provider_id=vendor, genai_request_timestamp=at)
     except (LookupError, ValueError):
         return None
     # The table lists some models with no price at all.
