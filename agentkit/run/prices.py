@@ -45,6 +45,7 @@ def _by_own_price(price: Price, usage: Usage) -> float:
 
 def _by_table(vendor: str | None, model: str, at: datetime, usage: Usage) -> float | None:
     genai_prices = _table()
+    model = model.removeprefix("models/")  # Google takes a name in both forms.
     counts = genai_prices.Usage(
         input_tokens=max(usage.input_tokens, usage.cached_tokens + usage.cache_write_tokens),
         output_tokens=usage.output_tokens,

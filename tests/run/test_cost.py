@@ -27,6 +27,7 @@ async def cost_of(name, prices=None, **usage):
         (DATED, 600 * 2.5 + 400 * 1.25 + 100 * 10),
         ("anthropic:claude-sonnet-4-5", 600 * 3 + 400 * 0.3 + 100 * 15),
         ("gemini:gemini-2.0-flash", 600 * 0.1 + 400 * 0.025 + 100 * 0.4),
+        ("gemini:models/gemini-2.0-flash", 600 * 0.1 + 400 * 0.025 + 100 * 0.4),
     ],
 )
 async def test_the_table_prices_fresh_cached_and_output_tokens(name, dollars):
