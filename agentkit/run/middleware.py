@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from agentkit.contracts.errors import AgentError, ToolError, classify
+from agentkit.contracts.messages import Message
 from agentkit.contracts.models import Delta, Model, ModelRequest, ModelResponse
+from agentkit.contracts.tools import Tool
 from agentkit.hosting.components import Component
 from agentkit.hosting.tasks import must_pass
 from agentkit.run.metering import checked_response
@@ -22,7 +25,7 @@ def around(middleware: Sequence[Component], method: str, innermost: Step, *conte
     """Return `innermost`, wrapped by each middleware that has `method`."""
     step = innermost
     for component in reversed(middleware):
-        if hasattr(component.value, method):
+        if getattr(component.value, method, None) is not None:
             step = functools.partial(_pass_through, component, method, step, context)
     return step
 
@@ -31,25 +34,72 @@ async def _pass_through(
     component: Component, method: str, inner: Step, context: tuple[Any, ...], value: Any
 ) -> Any:
     from_inside: list[BaseException] = []
+    active, answered_in_text = True, False
 
     async def proceed(changed: Any) -> Any:
-        if not isinstance(changed, type(value)):
-            raise AgentError(
-                "integration", f"{method} should pass on a {type(value).__name__}", detail="plugin_broken"
-            )
+        nonlocal answered_in_text
+        if not active:  # Nothing would own the work, or count it.
+            raise _broken(method, "called proceed after it had returned", "Await proceed before returning.")
+        if changed is not value:
+            changed = _checked(method, value, changed)
         try:
-            return await inner(changed)
+            result = await inner(changed)
         except BaseException as exc:
             from_inside.append(exc)
             raise
+        answered_in_text = method == "around_run" and isinstance(result, str)
+        return result
 
     try:
-        result = await getattr(component.get(), method)(value, *context, proceed)
+        pending = getattr(component.get(), method)(value, *context, proceed)
+        if not inspect.isawaitable(pending):
+            raise _broken(method, "is not async", "Declare it with async def.")
+        result = await pending
+        if inspect.iscoroutine(result):
+            result.close()
+            raise _broken(method, "returned a coroutine", "Write: return await proceed(...)")
+        if result is None and answered_in_text:
+            raise _broken(method, "returned nothing", "Return what proceed returned, or another answer.")
         return checked_response(result) if method == "around_model" else result
     except BaseException as exc:
-        if must_pass(exc) or exc in from_inside or (method == "around_tool" and isinstance(exc, ToolError)):
+        cause = exc
+        while isinstance(cause, BaseExceptionGroup) and len(cause.exceptions) == 1:
+            cause = cause.exceptions[0]
+        if must_pass(exc) or any(exc is each for each in from_inside):
             raise
+        # Also from within a task group, since retries, fallback and the model must see it as it was.
+        if any(cause is each for each in from_inside) or (
+            method == "around_tool" and isinstance(cause, ToolError)
+        ):
+            raise cause from None
         raise classify(exc, operation="run", phase=_PHASES[method], component=component.label) from None
+    finally:
+        active = False
+        from_inside.clear()
+
+
+def _checked(method: str, given: Any, changed: Any) -> Any:
+    """Return what a wrapper passes on in place of `given`, refusing what would fail later or be ignored."""
+    if given is None:
+        raise _broken(method, "gave a prompt to a resumed run", "Pass None on when the prompt is None.")
+    if not isinstance(changed, type(given)):
+        hint = "Pass on what was given, or a copy made with dataclasses.replace."
+        raise _broken(method, f"should pass on a {type(given).__name__}", hint)
+    if isinstance(changed, Message) and changed.role != "user":
+        raise _broken(method, "should pass on a user's message", "Make it with Message.user().")
+    if not isinstance(changed, ModelRequest):
+        return changed
+    for name, kind in (("messages", Message), ("tools", Tool)):
+        items = getattr(changed, name)
+        if not isinstance(items, Sequence) or not all(isinstance(item, kind) for item in items):
+            raise _broken(method, f"passed on invalid {name}", f"Give a list of {kind.__name__} objects.")
+    if changed.model not in ("", given.model):
+        raise _broken(method, "changed request.model", "Choose the model with the run's option model=.")
+    return changed if changed.model else replace(changed, model=given.model)
+
+
+def _broken(method: str, what: str, hint: str) -> AgentError:
+    return AgentError("integration", f"{method} {what}", detail="plugin_broken", hint=hint)
 
 
 @dataclass(frozen=True, slots=True)
