@@ -43,7 +43,8 @@ class HttpClient:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self._session: aiohttp.ClientSession | None = None
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}  # by whether they use a connection again
+        self._reuse = True
         self._closed = False
 
     async def __aenter__(self) -> Self:
@@ -51,8 +52,8 @@ class HttpClient:
 
     async def __aexit__(self, *exc: object) -> None:
         self._closed = True
-        if self._session is not None:
-            await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
 
     async def fetch(self, path: str, body: Any = None, *, run: RunContext | None = None) -> Any:
         """Return the JSON at `path`. With a `body`, post that as JSON."""
@@ -158,6 +159,9 @@ class HttpClient:
                     proxy=endpoint.proxy,
                     allow_redirects=False,
                 )
+                # llama.cpp offers to keep a connection, then drops it, and with it the next request.
+                if response.headers.get("Server") == "llama.cpp":
+                    self._reuse = False
                 if 200 <= response.status < 300:
                     return await read(response, timer)
                 timer.reschedule(asyncio.get_running_loop().time() + _AFTERWORD_WAIT)
@@ -184,15 +188,15 @@ class HttpClient:
     def _open(self) -> aiohttp.ClientSession:
         if self._closed:
             raise AgentError("closed", "the provider is closed")
-        if self._session is None:
+        if self._reuse not in self._sessions:
             import aiohttp
 
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),
+            self._sessions[self._reuse] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, force_close=not self._reuse),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(connect=self.endpoint.settings.connect_timeout),
             )
-        return self._session
+        return self._sessions[self._reuse]
 
 
 async def _read_into(data: bytearray, response: aiohttp.ClientResponse, most: int) -> None:
