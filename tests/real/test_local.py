@@ -9,7 +9,7 @@ import pytest
 from agentkit import AgentBuilder, AgentError, ToolCall, ToolResult
 from tests.support.real import missing
 
-pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.real, pytest.mark.timeout(1800), pytest.mark.xdist_group("models")]
 
 SMALL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 QUICKSTART = Path(__file__).parents[2] / "docs/examples/quickstart/agent.yaml"
