@@ -116,7 +116,12 @@ async def test_a_tool_is_called_and_its_result_is_used(builder, wire):
 
 @every_format
 async def test_typed_output_is_an_instance_of_its_type(builder, wire):
-    result = await ask(builder(wire, output=City), "Which city is the capital of France?")
+    prompt = "Which city is the capital of France?"
+    if (
+        wire == "anthropic"
+    ):  # Over Messages llama.cpp ignores the schema, so only words can ask for the shape.
+        prompt += ' Answer with only a JSON object, like {"city": "Rome"}.'
+    result = await ask(builder(wire, output=City), prompt)
     assert isinstance(result.output, City) and result.output.city.title() == "Paris"
 
 
