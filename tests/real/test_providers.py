@@ -120,7 +120,7 @@ async def test_typed_output_is_an_instance_of_its_type(builder, wire):
     if (
         wire == "anthropic"
     ):  # Over Messages llama.cpp ignores the schema, so only words can ask for the shape.
-        prompt += ' Answer with only a JSON object, like {"city": "Rome"}.'
+        prompt = 'Rewrite city=Paris as a JSON object with the key "city". Answer with only the JSON.'
     result = await ask(builder(wire, output=City), prompt)
     assert isinstance(result.output, City) and result.output.city.title() == "Paris"
 
