@@ -18,10 +18,14 @@ def cannot_send(what: str, hint: str | None = None) -> AgentError:
     return AgentError("unsupported", message, detail="capability_not_supported", phase="request", hint=hint)
 
 
+def is_text(file: File) -> bool:
+    kind = file.media_type.partition(";")[0].strip().lower()
+    return file.data is not None and (kind.startswith("text/") or kind in _TEXT)
+
+
 def file_text(file: File) -> str | None:
     """A text file's content, under its name, to send as text. None for any other file."""
-    kind = file.media_type.partition(";")[0].strip().lower()
-    if file.data is None or not (kind.startswith("text/") or kind in _TEXT):
+    if file.data is None or not is_text(file):
         return None
     try:
         text = file.data.decode("utf-16" if file.data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")

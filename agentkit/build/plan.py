@@ -135,6 +135,8 @@ class Checker:
                 from agentkit.hosting.documents import read_document
 
                 kind = read_document(given.source.folder / given.value)[0]
+                if not kind:
+                    raise AgentError("invalid_config", "the schema's file is empty")
             else:
                 kind = None if given.value == "str" else await self._planner.imported(given, self._problems)
             self._plan.output = output_of(kind)

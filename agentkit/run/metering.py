@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from agentkit.authoring.bodies import is_text
 from agentkit.authoring.threads import run_blocking
 from agentkit.contracts.errors import AgentError, classify
 from agentkit.contracts.jsonio import dump_json, utf8_size
@@ -174,5 +175,5 @@ def _needs(message: Message) -> set[str]:
     parts = [
         each for part in message.parts for each in (part.files if isinstance(part, ToolResult) else (part,))
     ]
-    files = [part for part in parts if isinstance(part, File)]
+    files = [part for part in parts if isinstance(part, File) and not is_text(part)]
     return {"images" if file.media_type.startswith("image/") else "documents" for file in files}

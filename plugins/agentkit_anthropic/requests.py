@@ -33,7 +33,7 @@ def encode_request(request: ModelRequest, model: MessagesModel, *, thinking: boo
     if request.output_schema is not None:
         if schema := enforceable(request.output_schema):
             fields["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
-        else:
+        if not (schema and model.is_claude):  # Other servers, such as llama.cpp, ignore the field.
             wanted = dump_json(dict(request.output_schema)).decode()
             text = f"Your final answer must be bare JSON, with no code fence, that fits this schema: {wanted}"
             note = dump_json({"type": "text", "text": text})

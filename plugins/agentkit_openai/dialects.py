@@ -12,8 +12,6 @@ from typing import Literal
 from agentkit.authoring import Service
 
 FEATURES = frozenset({"tools", "images", "documents", "output_schema"})
-# llama.cpp closes the connection after a stream without saying so, which fails a request that follows at once.
-NO_REUSE = {"Connection": "close"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

@@ -9,7 +9,7 @@ from typing import Any
 
 from agentkit import Host, Provider, hookimpl
 from agentkit.authoring import Service
-from agentkit_openai.dialects import FEATURES, NO_REUSE, Dialect, service
+from agentkit_openai.dialects import FEATURES, Dialect, service
 from agentkit_openai.provider import OWN_HOST, OpenAISettings, open_provider
 
 
@@ -55,7 +55,6 @@ llamacpp = _Preset(
     replace(
         service("http://127.0.0.1:8080", "LLAMACPP", needs_key=False),
         key_variables=("LLAMACPP_API_KEY", "LLAMA_API_KEY"),
-        headers=NO_REUSE,
     ),
     features=FEATURES - {"documents"},
     reasoning="template",

@@ -12,7 +12,7 @@ from pydantic import Field, SecretStr
 from agentkit import AgentError, Delta, Host, Limits, Message, Model, ModelRequest, ModelResponse, hookimpl
 from agentkit.authoring import Endpoint, HttpClient, HttpSettings, failure
 from agentkit_openai.chunks import ChunkReader
-from agentkit_openai.dialects import FEATURES, NO_REUSE, Dialect, service
+from agentkit_openai.dialects import FEATURES, Dialect, service
 from agentkit_openai.requests import encode_request
 from agentkit_openai.response_events import EventReader
 from agentkit_openai.response_requests import encode_response_request, response_fields
@@ -221,6 +221,5 @@ async def open_chat_model(
     # A model on a CPU can read a long prompt for many minutes before its first word.
     settings = OpenAISettings(base_url=base_url, api_key=SecretStr(api_key or ""), idle_timeout=3600)
     dialect = replace(_OPENAI, vendor="local", features=FEATURES if features is None else features)
-    home = replace(dialect.service, headers=NO_REUSE)
-    async with HttpClient(Endpoint(settings, home, environment=False)) as client:
+    async with HttpClient(Endpoint(settings, dialect.service, environment=False)) as client:
         yield OpenAIModel(name, client, f"openai:{name}", dialect, defaults=dict(defaults))
