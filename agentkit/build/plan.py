@@ -22,6 +22,7 @@ from agentkit.hosting.validation import as_text, validate
 from agentkit.run.output import Output, output_of
 from agentkit.tools.catalog import ToolsetOptions, ToolSource, check_tool, merge, missing, safe_tool_name
 from agentkit.tools.functions import as_tool
+from agentkit.tools.schemas import with_checked_arguments
 
 S = TypeVar("S", bound=Settings)
 
@@ -161,7 +162,7 @@ class Checker:
             function = await self._planner.imported(given, self._problems)
             try:
                 if len(self._problems) == before:
-                    tool = check_tool(as_tool(function))
+                    tool = with_checked_arguments(check_tool(as_tool(function)))
                     name = safe_tool_name(tool.name)
                     label = f"tools[{given.path[-1]}]" if isinstance(given.path[-1], int) else "tools"
                     plan.own_tools.append((label, tool if name == tool.name else replace(tool, name=name)))

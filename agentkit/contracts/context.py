@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Generic
+from typing import Any, Generic, Protocol
 
 from typing_extensions import TypeVar
 
 C = TypeVar("C", default=Any, covariant=True)
+
+
+class Progress(Protocol):
+    def __call__(self, done: float, total: float | None = None, text: str | None = None) -> None: ...
+
+
+def _unheard(done: float, total: float | None = None, text: str | None = None) -> None:
+    """Nobody watches."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,7 +36,9 @@ class ToolContext(RunContext[C]):
     """A `RunContext` for one tool call. A parameter of this type is hidden from the model.
 
     `idempotency_key` is the same for this call whenever its run is resumed, and differs for every other.
+    `progress(done, total, text)` reports a `tool_progress` event, from any thread.
     """
 
     call_id: str
     idempotency_key: str
+    progress: Progress = field(default=_unheard, repr=False, compare=False)

@@ -80,6 +80,15 @@ class ToolStarted(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class ToolProgress(Event):
+    type: ClassVar[Literal["tool_progress"]] = "tool_progress"
+    call_id: str
+    done: float
+    total: float | None = None
+    text: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class ToolFinished(Event):
     type: ClassVar[Literal["tool_finished"]] = "tool_finished"
     call: ToolCall
@@ -120,6 +129,7 @@ AnyEvent = (
     | ReasoningDelta
     | MessageAdded
     | ToolStarted
+    | ToolProgress
     | ToolFinished
     | ApprovalRequested
     | Intervened

@@ -108,6 +108,9 @@ class Limits(Settings):
     )
     request_bytes: Positive = Field(default=32 * 2**20, description="Size of one request to a model.")
     response_bytes: Positive = Field(default=32 * 2**20, description="Size of one reply from a model.")
+    tool_result_bytes: Positive = Field(
+        default=2**18, description="Text of one tool result; more is cut, with a note."
+    )
     retries: Count = Field(default=2, description="Extra attempts at a model call whose failure can pass.")
     output_retries: Count = Field(
         default=2, description="Corrections asked for when typed output is invalid."

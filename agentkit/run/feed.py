@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from datetime import UTC, datetime
 from typing import Any
 
@@ -22,6 +23,7 @@ class Feed:
         self.events: list[AnyEvent] = []
         self.closed = False
         self._run = run
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         self._waiters: list[asyncio.Future[None]] = []
 
     def emit(self, type: str, /, **fields: Any) -> None:
@@ -41,10 +43,16 @@ class Feed:
                 if not (waiter := self._waiters.pop()).done():
                     waiter.set_result(None)
 
+    def add_from_any_thread(self, kind: type[AnyEvent], fields: dict[str, Any]) -> None:
+        if threading.get_ident() == self._thread:
+            self.add(kind, fields)
+        elif self.watched and not self.closed:
+            self._loop.call_soon_threadsafe(self.add, kind, fields)
+
     def more(self) -> asyncio.Future[None]:
         """A future that is done at the next event."""
         self._waiters = [waiter for waiter in self._waiters if not waiter.done()]
-        self._waiters.append(asyncio.get_running_loop().create_future())
+        self._waiters.append(self._loop.create_future())
         return self._waiters[-1]
 
 

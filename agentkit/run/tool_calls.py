@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import os
 import traceback
@@ -10,9 +11,11 @@ from typing import Any
 
 from agentkit.contracts.context import RunContext, ToolContext
 from agentkit.contracts.errors import AgentError, ToolError, classify
-from agentkit.contracts.jsonio import copy_json, dump_json
+from agentkit.contracts.events import ToolProgress
+from agentkit.contracts.jsonio import copy_json, dump_json, utf8_size
 from agentkit.contracts.messages import File, Message, Text, ToolCall, ToolResult
 from agentkit.contracts.redaction import safe_name
+from agentkit.run.feed import Feed
 
 _log = logging.getLogger("agentkit")
 
@@ -20,7 +23,7 @@ OUTCOME_UNKNOWN = "Error: outcome unknown. The call was interrupted, and may or 
 NOT_RUN = "Error: not run. The run ended before this call began."
 
 
-def tool_context(run: RunContext, call: ToolCall, origin: str) -> ToolContext:
+def tool_context(run: RunContext, call: ToolCall, origin: str, feed: Feed) -> ToolContext:
     """`origin` is the id of the run that made the call, which a resumed run inherits."""
     return ToolContext(
         run_id=run.run_id,
@@ -32,7 +35,24 @@ def tool_context(run: RunContext, call: ToolCall, origin: str) -> ToolContext:
         attempt=run.attempt,
         call_id=call.id,
         idempotency_key=f"{origin}:{call.id}",
+        progress=functools.partial(_report, feed, call.id),
     )
+
+
+def _report(
+    feed: Feed, call_id: str, done: float, total: float | None = None, text: str | None = None
+) -> None:
+    feed.add_from_any_thread(ToolProgress, {"call_id": call_id, "done": done, "total": total, "text": text})
+
+
+def cut(result: ToolResult, limit: int) -> ToolResult:
+    """One huge result would otherwise fill the context for the rest of the conversation."""
+    size = utf8_size(result.content)
+    if size <= limit:
+        return result
+    kept = result.content[:limit].encode(errors="replace")[:limit].decode(errors="ignore")
+    note = f"[The result was truncated: it is cut after {limit} of {size} bytes. Ask for less, or for another part.]"
+    return replace(result, content=f"{kept}\n{note}")
 
 
 def detached(call: ToolCall) -> ToolCall:

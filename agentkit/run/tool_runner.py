@@ -17,6 +17,7 @@ from agentkit.run.middleware import around
 from agentkit.run.tool_calls import (
     NOT_RUN,
     OUTCOME_UNKNOWN,
+    cut,
     detached,
     error_result,
     explain,
@@ -60,7 +61,7 @@ class ToolRunner:
 
     async def _answer(self, call: ToolCall) -> None:
         state = self._state
-        context = tool_context(state.run, call, state.run.run_id)
+        context = tool_context(state.run, call, state.run.run_id, state.feed)
         tool = self._tools.get(call.name)
         finished = self._refusal(call, tool) or await self._denial(call, self._tools[call.name], context)
         async with self._slots:
@@ -68,7 +69,7 @@ class ToolRunner:
             if state.feed.watched:
                 state.emit("tool_started", call=detached(call))
             result, error = finished or await self._run(call, self._tools[call.name], context)
-        self._results[call.id] = result
+        result = self._results[call.id] = cut(result, state.limits.tool_result_bytes)
         if state.feed.watched:
             state.emit("tool_finished", call=detached(call), result=result, error=error)
 

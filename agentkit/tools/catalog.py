@@ -20,6 +20,7 @@ from agentkit.contracts.settings import Settings
 from agentkit.contracts.tools import Tool
 from agentkit.hosting.components import Component
 from agentkit.hosting.tasks import must_pass
+from agentkit.tools.schemas import with_checked_arguments
 
 _log = logging.getLogger("agentkit")
 _SAFE = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
@@ -109,7 +110,9 @@ class ToolSource:
     def _name(self, name: str) -> str:
         return safe_tool_name(f"{self.options.prefix}_{name}" if self.options.prefix else name)
 
-    def _offer(self, tool: Tool) -> Tool:
+    def _offer(self, listed: Tool) -> Tool:
+        tool = with_checked_arguments(listed)
+
         async def call(arguments: dict[str, Any], context: Any) -> Any:
             self.component.get()
             return await tool.call(arguments, context)

@@ -101,6 +101,7 @@ def as_tool(function: Any) -> Tool:
         result = await run_blocking(function, *args, **values)
         return await result if inspect.isawaitable(result) else result
 
+    vars(call)["checks_arguments"] = True
     options.setdefault("description", signature.description)
     return Tool(**options, parameters=signature.schema, call=call)
 

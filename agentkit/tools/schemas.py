@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
+import logging
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NoReturn
 
-from agentkit.contracts.errors import AgentError
+from agentkit.contracts.context import ToolContext
+from agentkit.contracts.errors import AgentError, ToolError
+from agentkit.contracts.redaction import safe_name
+from agentkit.contracts.tools import Tool
 
+_log = logging.getLogger("agentkit")
 _MOST_ERRORS = 10
 _LONGEST_ERROR = 300
 
 
-def compile_schema(schema: Mapping[str, Any]) -> Callable[[Any], str]:
-    """Return a function that says, for a model to correct, what is wrong with a value; "" if nothing is."""
+def compile_schema(schema: Mapping[str, Any], *, lenient: bool = False) -> Callable[[Any], str]:
+    """Return a function that says, for a model to correct, what is wrong with a value; "" if nothing is.
+
+    Another document is never fetched. A reference to one is an error or, if `lenient`, takes any value.
+    """
     import jsonschema_rs
 
     try:
-        validator = jsonschema_rs.validator_for(dict(schema), retriever=_refuse, validate_formats=False)
+        validator = jsonschema_rs.validator_for(
+            dict(schema), retriever=_anything if lenient else _refuse, validate_formats=False
+        )
     except Exception as exc:
         hint = "Correct it. A reference to another document is never fetched."
         raise AgentError(
@@ -35,6 +47,33 @@ def compile_schema(schema: Mapping[str, Any]) -> Callable[[Any], str]:
         )
 
     return faults
+
+
+def with_checked_arguments(tool: Tool) -> Tool:
+    """Return the tool, made to refuse arguments that do not fit its schema. A function's tool does so itself."""
+    if getattr(tool.call, "checks_arguments", False):
+        return tool
+
+    @functools.cache
+    def checker() -> Callable[[Any], str]:
+        try:
+            return compile_schema(tool.parameters, lenient=True)
+        except AgentError:
+            _log.warning(
+                "The schema of tool %s is not valid, so its arguments go unchecked.", safe_name(tool.name)
+            )
+            return lambda _: ""
+
+    async def call(arguments: dict[str, Any], context: ToolContext) -> Any:
+        if faults := checker()(arguments):
+            raise ToolError(f"Invalid arguments: {faults}")
+        return await tool.call(arguments, context)
+
+    return replace(tool, call=call)
+
+
+def _anything(uri: str) -> dict[str, Any]:
+    return {}
 
 
 def _refuse(uri: str) -> NoReturn:
