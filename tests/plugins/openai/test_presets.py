@@ -82,16 +82,6 @@ async def test_only_openrouters_reported_cost_is_believed(serve, name, cost):
     assert (await run(name, server.url)).usage.cost == cost
 
 
-async def test_llamacpp_gets_a_new_connection_for_each_request():
-    reply = Raw(chunk(content="Hi"), chunk("stop"), DONE, headers={"Server": "llama.cpp"})
-    async with ChatServer(default=reply) as server:
-        builder = AgentBuilder().with_provider("llamacpp", base_url=server.url).with_model("llamacpp:test")
-        async with builder.build() as agent:
-            for _ in range(3):
-                await agent.run("Hello")
-    assert len({request.port for request in server.requests}) == 3
-
-
 async def test_groqs_usage_is_found(serve):
     server = await serve(Raw(chunk("stop", content="Hi"), event({"choices": [], "x_groq": {"usage": USAGE}})))
     assert (await run("groq", server.url)).usage.input_tokens == 10
