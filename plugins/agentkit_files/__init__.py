@@ -10,20 +10,19 @@ from pydantic import Field, field_validator
 from pydantic_core import PydanticCustomError
 
 import agentkit
-from agentkit_files import reading, search
+from agentkit_files import search
+from agentkit_files.reading import list_folder, read_page
 from agentkit_files.root import Root
+from agentkit_files.text import pieces
 
-__all__ = ["Settings", "agentkit_open_toolset"]
+__all__ = ["Root", "RootSettings", "Settings", "agentkit_open_toolset", "list_folder", "pieces", "read_page"]
 
 
-class Settings(agentkit.Settings):
-    """Files under one folder."""
+class RootSettings(agentkit.Settings):
+    """What every toolset that reads under one folder takes."""
 
     root: Path = Field(description="The folder that the model may see. No path or link leads out of it.")
-    write: bool = Field(default=False, description="Whether the model may create and replace files.")
     max_chars: int = Field(default=12_000, ge=200, description="Characters of content in one reply.")
-    max_matches: int = Field(default=20, ge=1, description="Matching lines that one search shows.")
-    max_write_bytes: int = Field(default=2**20, ge=1, description="Size of a file that the model writes.")
 
     @field_validator("root", mode="before")
     @classmethod
@@ -32,6 +31,14 @@ class Settings(agentkit.Settings):
         if isinstance(value, str) and not value.strip():
             raise PydanticCustomError("blank", "is blank; name a folder, or write . for the config's own")
         return value
+
+
+class Settings(RootSettings):
+    """Files under one folder."""
+
+    write: bool = Field(default=False, description="Whether the model may create and replace files.")
+    max_matches: int = Field(default=20, ge=1, description="Matching lines that one search shows.")
+    max_write_bytes: int = Field(default=2**20, ge=1, description="Size of a file that the model writes.")
 
 
 @agentkit.hookimpl
@@ -43,12 +50,14 @@ async def agentkit_open_toolset(settings: Settings) -> AsyncIterator[agentkit.To
     @agentkit.tool(repeatable=True)
     def list_files(path: str = ".") -> str:
         """List the files in a folder and its subfolders."""
-        return reading.list_folder(root, path, settings.max_chars)
+        return list_folder(root, path, settings.max_chars)
 
     @agentkit.tool(repeatable=True)
     def read_file(path: str, start_line: int = 1) -> str:
         """Read a text file."""
-        return reading.read_page(root, path, start_line, settings.max_chars)
+        return read_page(
+            root, path, start_line, settings.max_chars, if_cut="; search_files looks at all of it"
+        )
 
     @agentkit.tool(repeatable=True)
     def search_files(query: str, path: str = ".") -> str:

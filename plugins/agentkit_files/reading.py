@@ -11,17 +11,19 @@ from agentkit_files.text import PATIENCE, pieces
 
 
 def list_folder(root: Root, path: str, max_chars: int) -> str:
+    """Return the names at and under `path`, one a line."""
     names: list[str] = []
     for entry in root.walk(root.locate(path)):
         name = entry.name + "/" * entry.is_folder
         max_chars -= len(name) + 1
         if max_chars < 0:
-            return "\n".join([*sorted(names), "[There is more. List a subfolder, or use search_files.]"])
+            return "\n".join([*sorted(names), "[There is more. List a subfolder.]"])
         names.append(name)
     return "\n".join(sorted(names)) or "The folder is empty."
 
 
-def read_page(root: Root, path: str, start_line: int, max_chars: int) -> str:
+def read_page(root: Root, path: str, start_line: int, max_chars: int, *, if_cut: str = "") -> str:
+    """Return whole lines, and where the next page starts. `if_cut` is advice for a line that is too long."""
     start_line = max(start_line, 1)
     deadline = time.monotonic() + PATIENCE
     page: list[tuple[int, str]] = []
@@ -32,7 +34,7 @@ def read_page(root: Root, path: str, start_line: int, max_chars: int) -> str:
             if number >= start_line:
                 page.append((number, piece))
                 if (room := room - len(piece)) < 0:
-                    return _first_part(page, max_chars, size)
+                    return _first_part(page, max_chars, size, if_cut)
             elif time.monotonic() > deadline:
                 raise ToolError(f"The file is too large ({size} bytes) to read beyond line {number}.")
     if number and not page:
@@ -40,12 +42,12 @@ def read_page(root: Root, path: str, start_line: int, max_chars: int) -> str:
     return "".join(piece for _, piece in page) or "The file is empty."
 
 
-def _first_part(page: list[tuple[int, str]], max_chars: int, size: int) -> str:
+def _first_part(page: list[tuple[int, str]], max_chars: int, size: int, if_cut: str) -> str:
     first, last = page[0][0], page[-1][0]
     if first == last:
         text = "".join(piece for _, piece in page)[:max_chars]
         return (
-            f"{text}\n[Line {first} is too long and was cut; search_files looks at all of it. "
+            f"{text}\n[Line {first} is too long and was cut{if_cut}. "
             f"The file has {size} bytes. For any lines after it, use start_line={first + 1}.]"
         )
     text = "".join(piece for number, piece in page if number < last)

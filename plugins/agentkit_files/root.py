@@ -24,8 +24,9 @@ _READ = os.O_RDONLY | _NO_FOLLOW | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O
 _FOLDER = _READ | getattr(os, "O_DIRECTORY", 0)
 
 _REASONS = {
-    errno.ENOENT: "No such file or folder. Use list_files to see what exists.",
-    errno.ENOTDIR: "A part of that path is not a folder. Use list_files to see what exists.",
+    errno.ENOENT: "No such file or folder. Use {lister} to see what exists.",
+    errno.ENOTDIR: "A part of that path is not a folder. Use {lister} to see what exists.",
+    errno.EISDIR: "That is a folder, not a file. Use {lister} to see what is in it.",
     errno.ELOOP: "That path is a link that cannot be followed.",
 }
 
@@ -37,7 +38,9 @@ class Entry(NamedTuple):
 
 
 class Root:
-    def __init__(self, folder: Path) -> None:
+    """A folder that no path or link leads out of. Its refusals send the model to the tool `lister`."""
+
+    def __init__(self, folder: Path, *, lister: str = "list_files") -> None:
         if not os.path.isdir(folder):
             raise AgentError(
                 "invalid_config",
@@ -46,6 +49,7 @@ class Root:
                 native=f"root is {folder}",
             )
         self._folder = Path(os.path.realpath(folder))
+        self._lister = lister
 
     def locate(self, path: str) -> Parts:
         """Return where a model's path leads, with its links followed."""
@@ -59,7 +63,7 @@ class Root:
 
     @contextlib.contextmanager
     def open(self, parts: Parts) -> Iterator[io.BufferedReader]:
-        with _explained(), self._parent(parts) as (folder, name):
+        with _explained(self._lister), self._parent(parts) as (folder, name):
             _require_file(os.lstat(name, dir_fd=folder).st_mode)
             with open(name, "rb", opener=lambda *_: os.open(name, _READ, dir_fd=folder)) as stream:
                 _require_file(os.fstat(stream.fileno()).st_mode)
@@ -67,7 +71,7 @@ class Root:
 
     def write(self, parts: Parts, data: bytes) -> None:
         """Replace the file in one step, so that a failure leaves the old one whole."""
-        with _explained(), self._parent(parts, create=True) as (folder, name):
+        with _explained(self._lister), self._parent(parts, create=True) as (folder, name):
             mode = None
             with contextlib.suppress(FileNotFoundError):
                 _require_file(mode := os.lstat(name, dir_fd=folder).st_mode)
@@ -91,7 +95,7 @@ class Root:
 
     def walk(self, start: Parts) -> Iterator[Entry]:
         """Yield what is at or under `start`, the nearest first. Links to folders are not entered."""
-        with _explained(), self._parent(start) as (folder, name):
+        with _explained(self._lister), self._parent(start) as (folder, name):
             mode = os.lstat(name, dir_fd=folder).st_mode
         if not stat.S_ISDIR(mode):
             _require_file(mode)
@@ -119,7 +123,7 @@ class Root:
                     queue.append(place)
 
     def _names(self, parts: Parts) -> list[str]:
-        with _explained(), self._parent((*parts, ".")) as (folder, name):
+        with _explained(self._lister), self._parent((*parts, ".")) as (folder, name):
             names = os.listdir(name if folder is None else folder)
         return sorted(name for name in names if not name.startswith("."))
 
@@ -155,7 +159,7 @@ class Root:
 
 def _require_file(mode: int) -> None:
     if stat.S_ISDIR(mode):
-        raise ToolError("That is a folder, not a file. Use list_files to see what is in it.")
+        raise OSError(errno.EISDIR, "")
     if not stat.S_ISREG(mode):
         raise ToolError("That is not a regular file.")
 
@@ -165,10 +169,10 @@ def _shown(parts: Parts) -> str:
 
 
 @contextlib.contextmanager
-def _explained() -> Iterator[None]:
+def _explained(lister: str) -> Iterator[None]:
     """Tell the model why, without the host's paths that an OSError holds."""
     try:
         yield
     except OSError as exc:
         code = exc.errno or errno.EIO
-        raise ToolError(_REASONS.get(code) or f"{os.strerror(code)}.") from None
+        raise ToolError(_REASONS.get(code, "").format(lister=lister) or f"{os.strerror(code)}.") from None

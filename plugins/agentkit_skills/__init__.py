@@ -1,0 +1,58 @@
+"""The toolset `skills`: instructions in the Agent Skills format, which the model loads when it needs them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from pydantic import Field
+
+import agentkit
+from agentkit.authoring import run_blocking
+from agentkit_files import RootSettings, list_folder, read_page
+from agentkit_skills.catalog import Skill, find_skills
+
+__all__ = ["Settings", "agentkit_open_toolset"]
+
+
+class Settings(RootSettings):
+    """Skills in the Agent Skills format."""
+
+    root: Path = Field(description="One skill's folder, or a folder of skills.")
+    max_chars: int = Field(default=40_000, ge=200, description="Characters of one file in one reply.")
+
+
+@agentkit.hookimpl
+@contextlib.asynccontextmanager
+async def agentkit_open_toolset(settings: Settings, host: agentkit.Host) -> AsyncIterator[agentkit.Toolset]:
+    skills = await run_blocking(find_skills, settings.root, host.name)
+    listing = "\n".join(f"- {skill.name}: {skill.description}" for skill in skills.values())
+
+    def choose(name: str) -> Skill:
+        if skill := skills.get(name) or skills.get(name.strip().lower()):
+            return skill
+        raise agentkit.ToolError(f"There is no such skill. The skills are: {', '.join(skills)}.")
+
+    @agentkit.tool(
+        repeatable=True,
+        description=f"Load a skill's instructions. Do this first when a task fits one of these skills:\n{listing}",
+    )
+    def load_skill(name: str) -> str:
+        skill = choose(name)
+        text = read_page(skill.root, skill.file, 1, settings.max_chars)
+        files = list_folder(skill.root, ".", 4000)
+        return f"{text.rstrip()}\n\n[The files of this skill, for read_skill_file:]\n{files}"
+
+    @agentkit.tool(repeatable=True)
+    def read_skill_file(name: str, path: str, start_line: int = 1) -> str:
+        """Read a file of the skill with this name. The path is relative to the skill's folder."""
+        root = choose(name).root
+        parts = root.locate(path)
+        if any(part.startswith(".") for part in parts):
+            raise agentkit.ToolError("Hidden files are not part of a skill.")
+        if any(entry.is_folder or entry.parts != parts for entry in root.walk(parts)):
+            return list_folder(root, path, settings.max_chars)
+        return read_page(root, path, start_line, settings.max_chars)
+
+    yield agentkit.FunctionToolset(load_skill, read_skill_file)
