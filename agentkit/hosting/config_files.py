@@ -41,7 +41,7 @@ def config_from_data(data: Mapping[str, Any], source: Source, within: KeyPath = 
         elif value is None or (value in ({}, []) and key not in _MEANT_WHEN_EMPTY):
             continue
         elif key == "mcpServers":
-            config.problems.append(given.problem("MCP servers are not supported", kind="unsupported"))
+            _add_servers(config, given)
         elif key in VALUE_KEYS:
             config.values[key] = given
         elif key == "tools":
@@ -65,6 +65,13 @@ def _entries(config: AgentConfig, given: Given) -> dict[str, Given]:
         config.problems.append(given.problem("should be a mapping"))
         return {}
     return {str(name): Given(item, (*given.path, name), given.source) for name, item in given.value.items()}
+
+
+def _add_servers(config: AgentConfig, given: Given) -> None:
+    from agentkit.hosting.mcp_servers import read_servers
+
+    for name, server in read_servers(given, config.problems).items():
+        _add_named(config, "toolset", name, server)
 
 
 def _add_named(config: AgentConfig, kind: str, name: str, given: Given) -> None:

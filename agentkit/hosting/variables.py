@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 from agentkit.contracts.errors import AgentError
@@ -12,16 +13,25 @@ from agentkit.hosting.source import KeyPath, Source, spell
 
 # `env:` is how some MCP clients spell it. A default may hold one level of braces, but no variable.
 _REFERENCE = re.compile(
-    r"\$\$\{|\$\{(?:(?:env:)?(?P<name>[A-Za-z_][A-Za-z0-9_]*)"
+    r"\$\$\{|\$\{(?:(?P<special>/|input:[^{}]+)\}|(?:env:)?(?P<name>[A-Za-z_][A-Za-z0-9_]*)"
     r"(?::-(?P<default>(?:[^{}]|(?<!\$)\{[^{}]*\})*))?\})?"
 )
 _MALFORMED = "malformed variable; write ${NAME} or ${NAME:-default}, or $${ for a literal ${"
 
 
 def expand(data: dict[str, Any], source: Source) -> tuple[dict[str, Any], list[AgentError]]:
+    """Expand an agent's keys, but for `mcpServers`: its reader knows more variables, and what is turned off."""
+    expanded, problems = expand_value({key: data[key] for key in data if key != "mcpServers"}, source, ())
+    return data | expanded, problems
+
+
+def expand_value(
+    data: Any, source: Source, within: KeyPath, predefined: Callable[[str], str | None] = lambda _: None
+) -> tuple[Any, list[AgentError]]:
     """Return a copy of `data` with its variables replaced, once, and the problems met.
 
-    Keys are left alone, and so is a reference that has a problem.
+    Keys are left alone, and so is a reference that has a problem. `predefined` is asked before the
+    environment: it returns a value or None, or raises `AgentError`.
     """
     problems: dict[tuple[KeyPath, str], None] = {}
 
@@ -29,6 +39,13 @@ def expand(data: dict[str, Any], source: Source) -> tuple[dict[str, Any], list[A
         if found[0] == "$${":
             return "${"
         name, default = found["name"], found["default"]
+        try:
+            value = None if found[0].startswith("${env:") else predefined(found["special"] or name or "")
+        except AgentError as exc:
+            problems[path, exc.message] = None
+            return found[0]
+        if value is not None:
+            return value
         if name is None:
             problems[path, _MALFORMED] = None
             return found[0]
@@ -49,7 +66,7 @@ def expand(data: dict[str, Any], source: Source) -> tuple[dict[str, Any], list[A
             return _REFERENCE.sub(lambda found: substitute(found, path), value)
         return value
 
-    expanded = visit(data, ())
+    expanded = visit(data, within)
     return expanded, [
         source.problem(path, text, detail="bad_variable", component=spell(path)) for path, text in problems
     ]
