@@ -1,0 +1,131 @@
+"""Where a server is, and how long to wait for it."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, SecretStr, WrapValidator, field_validator, model_validator
+from pydantic_core import PydanticCustomError
+
+import agentkit
+from agentkit.authoring import Seconds, is_secret_name, safe_name
+
+HeaderFunction = Callable[[agentkit.RunContext], Mapping[str, str] | Awaitable[Mapping[str, str]]]
+# Not a union, whose errors would speak of functions to someone who writes a file.
+_Headers = Annotated[
+    dict[str, SecretStr], WrapValidator(lambda value, check: value if callable(value) else check(value))
+]
+
+
+class Settings(agentkit.Settings):
+    """One MCP server: a `command` to start, or a `url` to connect to."""
+
+    command: str | None = Field(default=None, repr=False, description="The program that is the server.")
+    args: tuple[str, ...] = Field(default=(), repr=False, description="Its arguments. No shell reads them.")
+    env: dict[str, str] = Field(
+        default_factory=dict, repr=False, description="Added to its minimal environment."
+    )
+    cwd: Path | None = Field(default=None, description="Its working folder; by default the config's.")
+    url: str | None = Field(default=None, repr=False, description="The address of a running server.")
+    headers: _Headers = Field(
+        default_factory=dict,
+        repr=False,
+        description="Sent with every request. In code it may be a function of the run's context.",
+    )
+    transport: Literal["stdio", "http", "sse"] | None = Field(
+        default=None, description="By default stdio for a command; for a url, http and then sse."
+    )
+    protocol: Literal["auto", "legacy", "modern"] = Field(
+        default="auto", description="Prefer the versions before 2026-07-28 (legacy) or since (modern)."
+    )
+    resources: bool = Field(default=True, description="Offer a tool that reads the server's resources.")
+    timeout: Seconds = Field(default=120, description="Time for one call.")
+    connect_timeout: Seconds = Field(default=50, description="Time for the server to start and answer.")
+    list_timeout: Seconds = Field(default=10, description="Time for all the pages of the tool list.")
+    max_sessions: int = Field(default=64, ge=1, description="Users' sessions that are kept open when idle.")
+
+    @field_validator("command", "args", "env", "url", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: _text(item) for name, item in value.items()}
+        return [_text(item) for item in value] if isinstance(value, list | tuple) else _text(value)
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str | None) -> str | None:
+        if url is not None and not _is_url(url := url.strip()):
+            raise _refuse("should be an http:// or https:// address, such as http://localhost:8000/mcp")
+        return url
+
+    @field_validator("headers")
+    @classmethod
+    def _check_headers(cls, headers: Any) -> Any:
+        if not callable(headers) and (problem := header_problem(headers)):
+            raise _refuse(problem)
+        return headers
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise _refuse("needs either command (a program to start) or url (a running server), not both")
+        if self.transport and (self.transport == "stdio") != bool(self.command):
+            raise _refuse(f"transport {self.transport} needs {'url' if self.command else 'command'}")
+        if self.command and self.headers:
+            raise _refuse("headers go with url; give a command its credentials in env")
+        if self.url and (self.args or self.env or self.cwd):
+            raise _refuse("args, env and cwd go with command; give a url its credentials in headers")
+        return self
+
+    def secrets(self) -> Iterator[str]:
+        if not callable(self.headers):
+            yield from header_secrets(plain_headers(self.headers))
+        options = [*itertools.pairwise(self.args), *(word.partition("=")[::2] for word in self.args)]
+        yield from (v for k, v in options if re.fullmatch(r"--?[\w-]+", k) and is_secret_name(k))
+        yield from (value for name, value in self.env.items() if is_secret_name(name))
+
+
+def plain_headers(headers: Mapping[str, str | SecretStr]) -> dict[str, str]:
+    """An empty value sends no header."""
+    return {name: text for name, value in headers.items() if (text := _text(value).strip())}
+
+
+def header_secrets(headers: Mapping[str, str]) -> list[str]:
+    """Each value, then the token of each "Bearer token"."""
+    return [*headers.values(), *(value.rpartition(" ")[2] for value in headers.values())]
+
+
+def header_problem(headers: object) -> str | None:
+    if not isinstance(headers, Mapping):
+        return "should be a mapping of names to text"
+    for name, value in headers.items():
+        if not (isinstance(name, str) and re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII)):
+            return "a name should be letters, digits and hyphens"
+        if name.lower() in ("content-length", "transfer-encoding"):
+            return "Content-Length and Transfer-Encoding cannot be set"
+        if not (isinstance(text := _text(value), str) and re.fullmatch(r"[\t -~]*", text.strip())):
+            return f"the value of {safe_name(name)} should be one line of printable ASCII"
+    return None
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, SecretStr):
+        return value.get_secret_value()
+    return str(value) if isinstance(value, Path) else value
+
+
+def _is_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and text.isprintable()
+    except ValueError:
+        return False
+
+
+def _refuse(problem: str) -> PydanticCustomError:
+    return PydanticCustomError("mcp", "{problem}", {"problem": problem})

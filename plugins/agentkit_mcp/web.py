@@ -1,0 +1,115 @@
+"""The two HTTP transports, on a client that notes the statuses which the mcp package keeps to itself."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import ssl
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import httpx2
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+
+from agentkit.authoring import run_blocking
+
+_EVENT_BYTES = 32 * 2**20
+
+
+@dataclass(slots=True)
+class Exchange:
+    """How HTTP refused the last message that a task sent, if it did."""
+
+    status: int | None = None
+    in_session: bool = False
+
+
+# The mcp package sends each message in its sender's context.
+_exchange = contextvars.ContextVar[Exchange]("agentkit_mcp_exchange")
+
+
+@contextlib.contextmanager
+def noting(exchange: Exchange) -> Iterator[None]:
+    token = _exchange.set(exchange)
+    try:
+        yield
+    finally:
+        _exchange.reset(token)
+
+
+class _Client(httpx2.AsyncClient):
+    on_lost: Callable[[str], None] | None = None
+    """Set for SSE, whose transport stops sending after one failure and tells nobody."""
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        posting = request.method == "POST"
+        try:
+            response = await super().send(request, **options)
+        except httpx2.RequestError:
+            if self.on_lost and posting:
+                self.on_lost("could not be reached")
+            raise
+        if (posting or self.on_lost) and (exchange := _exchange.get(None)):
+            exchange.status = None if response.is_success else response.status_code
+            exchange.in_session = "mcp-session-id" in request.headers
+        if self.on_lost and posting and response.is_error:
+            self.on_lost("refused a message")
+        return response
+
+
+@functools.cache
+def _trust() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
+@contextlib.asynccontextmanager
+async def web_streams(
+    transport: str, url: str, headers: Mapping[str, str], on_lost: Callable[[str], None]
+) -> AsyncIterator[Any]:
+    """Both transports follow a redirect only within the origin, so the headers reach no other server."""
+    client = _Client(
+        headers=headers,
+        verify=await run_blocking(_trust),
+        timeout=httpx2.Timeout(30, read=None),  # Each request has a deadline of its own.
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+    )
+    if transport == "sse":
+        client.on_lost = on_lost
+        async with sse_client(
+            url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=_EVENT_BYTES
+        ) as (incoming, outgoing):
+            yield _Watched(incoming, on_lost), outgoing
+    else:
+        async with (
+            client,
+            streamable_http_client(
+                url, http_client=client, max_sse_event_size=_EVENT_BYTES, keep_open_on_network_error=True
+            ) as streams,
+        ):
+            yield streams
+
+
+class _Watched:
+    """A read stream that reports its end, so that the next call does not use a dead connection."""
+
+    def __init__(self, stream: Any, on_lost: Callable[[str], None]) -> None:
+        self._stream, self._on_lost = stream, on_lost
+
+    async def __aenter__(self) -> None:
+        await self._stream.__aenter__()
+
+    async def __aexit__(self, *details: object) -> None:
+        await self._stream.__aexit__(*details)
+
+    def __aiter__(self) -> _Watched:
+        return self
+
+    async def __anext__(self) -> Any:
+        try:
+            return await anext(self._stream)
+        except StopAsyncIteration:
+            self._on_lost("closed the connection")
+            raise
