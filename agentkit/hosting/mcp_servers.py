@@ -25,16 +25,8 @@ _log = logging.getLogger("agentkit")
 _BLOCKS = (("mcpServers",), ("servers",), ("mcp", "servers"), ("mcp.servers",))
 _PROJECT_FOLDERS = (".vscode", ".cursor", ".roo", ".gemini")
 _OURS = (
-    "command",
-    "args",
-    "env",
-    "cwd",
-    "url",
-    "headers",
-    "transport",
-    "timeout",
-    "settings",
-    *TOOLSET_OPTIONS,
+    *("command", "args", "env", "cwd", "url", "headers", "transport", "protocol", "resources", "settings"),
+    *("timeout", "connect_timeout", "list_timeout", "max_sessions", *TOOLSET_OPTIONS),
 )
 _RENAMED = {
     "type": "transport",

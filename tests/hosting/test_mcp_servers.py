@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import agentkit
+import agentkit_mcp
 from agentkit import AgentBuilder, AgentError
 from agentkit.testing import ScriptedModel
 
@@ -144,6 +145,12 @@ async def test_a_block_without_servers_is_an_error(servers, block, text):
 async def test_a_setting_that_has_no_effect_here_is_noted(servers, caplog):
     await servers({"one": {"command": "x", "sandboxEnabled": True}})
     assert "mcpServers.one.sandboxEnabled: is ignored" in caplog.text
+
+
+@pytest.mark.parametrize("key", agentkit_mcp.Settings.model_fields)
+async def test_every_setting_of_the_plugin_reaches_it(builder, key):
+    with pytest.raises(AgentError, match=rf"mcpServers\.one\.{key}\b.*(should|not a valid)"):
+        await builder({"one": {"command": "x", key: [[]]}}).build()
 
 
 SERVER = """
