@@ -24,8 +24,11 @@ from agentkit.contracts.settings import Limits, ModelSettings, Settings
 from agentkit.contracts.stores import LogPage, MemoryItem, MemoryStore, StateStore
 from agentkit.contracts.tools import Tool, Toolset
 from agentkit.contracts.usage import Usage
+from agentkit.conversations.archive import Conversations
+from agentkit.conversations.memory import Memory
+from agentkit.run.ending import RunResult
 from agentkit.run.options import RunOptions
-from agentkit.run.run import Run, RunResult
+from agentkit.run.run import Run
 from agentkit.tools.functions import FunctionToolset, tool
 
 __all__ = [
@@ -35,6 +38,7 @@ __all__ = [
     "AnyEvent",
     "Cancel",
     "Command",
+    "Conversations",
     "Delta",
     "Embedder",
     "ErrorKind",
@@ -45,6 +49,7 @@ __all__ = [
     "InjectMessage",
     "Limits",
     "LogPage",
+    "Memory",
     "MemoryItem",
     "MemoryStore",
     "Message",

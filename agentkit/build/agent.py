@@ -10,12 +10,16 @@ from typing_extensions import TypeVar
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.messages import Prompt
 from agentkit.contracts.tools import Tool
+from agentkit.conversations.archive import Conversations
+from agentkit.conversations.keys import check_ids, prefix
+from agentkit.conversations.memory import Memory, Scope
 from agentkit.hosting.ownership import Owner, add_notes, closing_error
 from agentkit.hosting.tasks import cancelling
 from agentkit.run.admission import Admission
+from agentkit.run.ending import RunResult
 from agentkit.run.options import CommonOptions, RunOptions, check_request
 from agentkit.run.parts import AgentParts
-from agentkit.run.run import Run, RunResult
+from agentkit.run.run import Run
 from agentkit.run.state import RunState
 
 T = TypeVar("T", default=str, covariant=True)
@@ -29,6 +33,9 @@ class Agent(Generic[T]):
         self._parts, self._owner = parts, owner
         self._admission = Admission(parts.limits.concurrent_runs)
         self._close_error: AgentError | None = None
+        self._conversations = Conversations(
+            parts.logs, parts.history.name or parts.name, self._admission.check_open
+        )
         owner.end_work = self._admission.close
 
     @property
@@ -44,6 +51,26 @@ class Agent(Generic[T]):
     def tools(self) -> Sequence[Tool]:
         """The tools on offer, as they were listed at build."""
         return list(self._parts.catalog.tools.values())
+
+    @property
+    def conversations(self) -> Conversations:
+        """The stored conversations: `list`, `read`, `pending` and `delete`."""
+        return self._conversations
+
+    def memory(self, *, user: str, tenant: str | None = None, scope: Scope = "user") -> Memory:
+        """One user's long-term memory: for all agents or, with `scope="agent"`, for this one."""
+        self._admission.check_open("memory")
+        return Memory(
+            self._parts.memories, self.name, tenant, user, scope, "memory", self._admission.check_open
+        )
+
+    async def forget(self, *, user: str, tenant: str | None = None) -> None:
+        """Erase a user's conversations and memory: those with every agent that shares this one's stores."""
+        self._admission.check_open("forget")
+        check_ids("forget", required=("user",), user=user, tenant=tenant)
+        for key in await self._parts.logs.keys(prefix("c", tenant, user), "forget"):
+            await self._parts.logs.delete(key, "forget")
+        await self._parts.memories.call("forget", "erase", prefix("m", tenant, user))
 
     @overload
     async def run(self, prompt: Prompt | None, **options: Unpack[CommonOptions]) -> RunResult[T]: ...

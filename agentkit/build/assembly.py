@@ -11,6 +11,7 @@ from agentkit.build.plan import Checker, Plan
 from agentkit.contracts.errors import AgentError, classify
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.tools import Tool
+from agentkit.conversations.logs import Logs
 from agentkit.hosting.components import Component
 from agentkit.hosting.config import AgentConfig
 from agentkit.hosting.ownership import Owner, add_notes, together
@@ -92,6 +93,10 @@ async def open_plan(plan: Plan) -> AgentParts:
         settings=plan.settings,
         limits=plan.limits,
         catalog=catalog,
+        logs=Logs(plan.store),
+        history=plan.history,
+        memories=plan.memories,
+        recall=plan.recall,
         approval=plan.approval,
         runtime=plan.single("runtime") or Component("runtime", "the loop", 0, Loop()),
     )

@@ -11,15 +11,18 @@ from typing_extensions import TypeVar
 
 from agentkit.build.agent import Agent
 from agentkit.build.building import Building
+from agentkit.build.facades import SyncConversations, SyncMemory
 from agentkit.build.portal import Portal
 from agentkit.contracts.commands import Command
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.events import AnyEvent
 from agentkit.contracts.messages import Prompt
 from agentkit.contracts.tools import Tool
+from agentkit.conversations.memory import Scope
 from agentkit.hosting.ownership import add_notes
+from agentkit.run.ending import RunResult
 from agentkit.run.options import CommonOptions, RunOptions
-from agentkit.run.run import Run, RunResult
+from agentkit.run.run import Run
 
 T = TypeVar("T", default=str, covariant=True)
 U = TypeVar("U")
@@ -89,6 +92,16 @@ class SyncAgent(Generic[T]):
     @property
     def tools(self) -> Sequence[Tool]:
         return self._agent.tools
+
+    @property
+    def conversations(self) -> SyncConversations:
+        return SyncConversations(self._portal, self._agent.conversations)
+
+    def memory(self, *, user: str, tenant: str | None = None, scope: Scope = "user") -> SyncMemory:
+        return SyncMemory(self._portal, self._agent.memory(user=user, tenant=tenant, scope=scope))
+
+    def forget(self, *, user: str, tenant: str | None = None) -> None:
+        self._portal.call(lambda: self._agent.forget(user=user, tenant=tenant))
 
     @overload
     def run(self, prompt: Prompt | None, **options: Unpack[CommonOptions]) -> RunResult[T]: ...

@@ -108,6 +108,14 @@ class AgentBuilder(Generic[T]):
         """The keywords are those of `Limits`."""
         return self._set("limits", limits)
 
+    def with_history(self, **settings: Any) -> Self:
+        """What a run is shown of its conversation: `runs`, `tokens`, `summarize`, `replay`, and the `name` to share."""
+        return self._set("history", settings)
+
+    def with_recall(self, **settings: Any) -> Self:
+        """What a run is told from long-term memory: `scopes`, `limit`, `search`, and whether the model gets `tools`."""
+        return self._set("recall", settings)
+
     def with_plugin(self, name: str, plugin: object) -> Self:
         """Make a module or an object with hooks known by `name`, as if it were installed."""
         self._config.plugins[str(name)] = Given(plugin, ("plugins", str(name)))

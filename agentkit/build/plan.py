@@ -10,9 +10,13 @@ from pydantic import Field
 from agentkit.build.claims import claim_objects
 from agentkit.build.models import NAME_HINT, Models, implied_provider, split_name
 from agentkit.build.planner import Planner
+from agentkit.build.storage import access_to
 from agentkit.contracts.errors import AgentError, combine, did_you_mean
 from agentkit.contracts.settings import Limits, ModelSettings, Settings
 from agentkit.contracts.tools import Tool
+from agentkit.conversations.access import Access
+from agentkit.conversations.recall import Recall, RecallSettings
+from agentkit.conversations.window import HistorySettings
 from agentkit.hosting.components import Component, is_context_manager, lacking
 from agentkit.hosting.config import TOOLSET_OPTIONS, AgentConfig, ComponentConfig, Given
 from agentkit.hosting.discovery import installed
@@ -27,6 +31,7 @@ from agentkit.tools.schemas import with_checked_arguments
 S = TypeVar("S", bound=Settings)
 
 _POLICIES = ("allow", "deny", "ask")
+_ALL_HISTORY = HistorySettings.model_construct()
 
 
 class _Selection(Settings):
@@ -39,6 +44,12 @@ class Plan:
 
     models: Models
     limits: Limits
+    store: Access
+    memories: Access
+    components: dict[str, list[Component]]
+    """The store, memory, runtime and middleware, by kind."""
+    history: HistorySettings = _ALL_HISTORY
+    recall: Recall | None = None
     name: str = ""
     instructions: Any = None
     approval: Any = None
@@ -49,8 +60,6 @@ class Plan:
     own_tools: list[tuple[str, Tool]] = field(default_factory=list)
     selection: tuple[str, ...] | None = None
     toolsets: list[ToolSource] = field(default_factory=list)
-    components: dict[str, list[Component]] = field(default_factory=dict)
-    """The store, memory, runtime and middleware, by kind."""
 
     @property
     def offers_tools(self) -> bool:
@@ -70,16 +79,21 @@ class Checker:
         objects = claim_objects(config, owner, self._problems)
         limits = self._limits()
         owner.close_timeout = limits.close_timeout
-        self._plan = Plan(Models(), limits)
-        self._planner = Planner(
-            owner, objects, config.plugins, limits.open_timeout, self._plan.models.embedder
+        models = Models()
+        planned: dict[str, list[Component]] = {}
+        self._planner = models.planner = Planner(
+            owner, objects, config.plugins, limits.open_timeout, models.embedder
         )
-        self._plan.models.planner = self._planner
+        store, memories = (
+            access_to(kind, planned, self._planner, config.defaults.get(kind)) for kind in ("store", "memory")
+        )
+        self._plan = Plan(models, limits, store, memories, planned)
         for component in objects.values():
             component.open_timeout = limits.open_timeout
 
     async def check(self) -> Plan:
         await self._check_values()
+        self._check_remembering()
         await self._check_tools()
         for config in self._config.components.values():
             await self._check_component(config)
@@ -95,7 +109,11 @@ class Checker:
     def _section(self, schema: type[S], key: str) -> S | None:
         given = self._config.get(key)
         return validate(
-            schema, {} if given.value is None else given.value, given.source, given.path, self._problems
+            schema,
+            {} if given.value is None or given.value is True else given.value,
+            given.source,
+            given.path,
+            self._problems,
         )
 
     def _limits(self) -> Limits:
@@ -127,6 +145,18 @@ class Checker:
         await self._check_output(self._config.get("output"))
         plan.settings = self._section(ModelSettings, "model_settings") or plan.settings
         plan.approval = await self._policy(self._config.get("approval"))
+
+    def _check_remembering(self) -> None:
+        plan = self._plan
+        if self._config.get("history").value is not None:
+            plan.history = self._section(HistorySettings, "history") or plan.history
+        if plan.history.summarize and not self._config.get("model").value:
+            self._refuse("history", "needs a model to write its summaries")
+        if self._config.get("recall").value not in (None, False) and (
+            recall := self._section(RecallSettings, "recall")
+        ):
+            plan.recall = Recall(recall, plan.memories)
+            plan.own_tools += [("recall.tools", as_tool(function)) for function in plan.recall.tools()]
 
     async def _check_output(self, given: Given) -> None:
         try:
@@ -194,7 +224,7 @@ class Checker:
                 self._plan.toolsets.append(ToolSource(planned.component, options))
         elif planned:
             self._plan.components.setdefault(config.kind, []).append(planned.component)
-            given_tools = self._config.tools or self._config.of_kind("toolset")
+            given_tools = self._config.tools or self._plan.own_tools or self._config.of_kind("toolset")
             if (
                 config.kind == "runtime"
                 and given_tools

@@ -3,17 +3,41 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 from typing import Any
 
 from agentkit.build.builder import AgentBuilder
-from agentkit.hosting.config import Given
+from agentkit.hosting.config import AgentConfig, ComponentConfig, Given
+from agentkit.hosting.host import user_folder
+from agentkit.run.loop import Loop
+
+_NEEDED = ("name", "store", "history.name")
 
 
 def load_builder(args: argparse.Namespace) -> AgentBuilder[Any]:
-    """`--model` replaces the file's models, and keeps their settings."""
+    """`--model` replaces the file's models, and keeps their settings.
+
+    A command ends, and a conversation should not, so the default store here is a file in the user's data folder.
+    """
     builder = AgentBuilder.from_file(args.file)
     if getattr(args, "model", None) is not None:
         builder._config.set("fallback", None)
         builder._config.set("model", args.model)
         builder._config.values["model"] = Given(args.model, ("--model",))
+    words = Given({"path": user_folder("data") / "conversations.db"}, ("store",))
+    builder._config.defaults["store"] = ComponentConfig("store", "sqlite", "sqlite", words)
     return builder
+
+
+def store_only(config: AgentConfig) -> AgentConfig:
+    """The same agent's conversations, with no model, key or server needed to reach them."""
+    bare = AgentConfig(plugins=config.plugins, defaults=config.defaults)
+    bare.values = {key: config.values[key] for key in ("name", "history") if key in config.values}
+    if isinstance(history := bare.get("history").value, dict):
+        bare.values["history"] = replace(bare.get("history"), value={"name": history.get("name")})
+    bare.components = {place: each for place, each in config.components.items() if each.kind == "store"}
+    bare.problems = [
+        p for p in config.problems if p.detail != "bad_variable" or p.message.startswith(_NEEDED)
+    ]
+    bare.add("runtime", Loop(), {})
+    return bare

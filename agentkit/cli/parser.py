@@ -24,8 +24,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
         if "--debug" not in each.format_usage():
             what = "show an error's outside text and traceback, with secrets masked"
             each.add_argument("--debug", action="store_true", default=argparse.SUPPRESS, help=what)
-    if name in commands.choices and argv[0] == name and name in ("run", "submit"):
-        # Otherwise argparse refuses a prompt that comes after an option.
+    if name in commands.choices and argv[0] == name and name in ("run", "submit", "conversations"):
+        # Otherwise argparse refuses a prompt or an id that comes after an option.
         args: argparse.Namespace = commands.choices[name].parse_intermixed_args(argv[1:])
         return args
     args = parser.parse_args(argv)
@@ -56,16 +56,31 @@ def _add_own_commands(commands: Any) -> None:
     check.add_argument("file", metavar="FILE", help=_FILE)
     check.add_argument("--model", metavar="PROVIDER:MODEL", help="use this model, not the file's")
 
+    _add_conversation_actions(
+        add("conversations", "archive", "List, show, export or delete stored conversations.")
+    )
     add("plugins", "listing", "List the installed plugins.")
     add("schema", "schemas", "Print the JSON Schema of config files, for editors.")
+
+
+def _add_conversation_actions(command: argparse.ArgumentParser) -> None:
+    command.add_argument("action", choices=("list", "show", "export", "delete"))
+    command.add_argument("file", metavar="FILE", help=_FILE)
+    command.add_argument("id", metavar="ID", nargs="?", help="the conversation; export takes all by default")
+    command.add_argument("--conversation", metavar="ID", help="the same as ID")
+    _add_owner_arguments(command)
+
+
+def _add_owner_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--user", metavar="ID", help="whom the agent works for")
+    command.add_argument("--tenant", metavar="ID", help="the user's tenant")
 
 
 def _add_agent_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument("file", metavar="FILE", help=_FILE)
     command.add_argument("--model", metavar="PROVIDER:MODEL", help="use this model, not the file's")
     command.add_argument("--conversation", metavar="ID", help="the conversation to continue")
-    command.add_argument("--user", metavar="ID", help="whom the agent works for")
-    command.add_argument("--tenant", metavar="ID", help="the user's tenant")
+    _add_owner_arguments(command)
 
 
 def _print_version(args: argparse.Namespace) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import codecs
 import contextlib
+import os
+import shlex
 import sys
 from typing import Any
 
@@ -14,8 +16,7 @@ from agentkit.cli.loading import load_builder
 from agentkit.cli.terminal import note, print_json, report
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.jsonio import dump_json, load_json
-from agentkit.contracts.messages import Message
-from agentkit.run.run import RunResult
+from agentkit.run.ending import RunResult
 
 _LEAVE = ("/exit", "/quit")
 
@@ -32,15 +33,16 @@ def run(args: argparse.Namespace) -> None:
 
 def chat(args: argparse.Namespace) -> int:
     status = 0
-    history: list[Message] = []
+    args.conversation = os.urandom(6).hex() if args.conversation is None else args.conversation
     with load_builder(args).build_sync() as agent:
         if at_terminal := sys.stdin.isatty():
             with contextlib.suppress(ImportError):
                 import readline  # noqa: F401 - Gives input() its line editing.
             note(f"Talking with {agent.name}. Ctrl-C stops an answer; /exit or Ctrl-D leaves.")
+            note(f"To go on later, add: --conversation {shlex.quote(args.conversation)}")
         while (line := _read_line(at_terminal)) is not None:
             try:
-                history += _answer(agent, line, args, history=history).messages
+                _answer(agent, line, args)
             except AgentError as error:
                 status = report(error, args)
             except KeyboardInterrupt as exc:

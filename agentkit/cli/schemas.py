@@ -13,6 +13,8 @@ from pydantic.json_schema import GenerateJsonSchema
 from agentkit.cli.terminal import note, print_json
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.settings import Limits, ModelSettings
+from agentkit.conversations.recall import RecallSettings
+from agentkit.conversations.window import HistorySettings
 from agentkit.hosting.config import SECTIONS
 from agentkit.hosting.inventory import inventory
 from agentkit.tools.catalog import ToolsetOptions
@@ -44,6 +46,8 @@ _PLAIN_KEYS: dict[str, tuple[Json, str]] = {
 _SECTIONS: dict[str, tuple[type[pydantic.BaseModel], str]] = {
     "model_settings": (ModelSettings, "How the model is asked to answer."),
     "limits": (Limits, "What one run may use."),
+    "history": (HistorySettings, "What a run is shown of its conversation."),
+    "recall": (RecallSettings, "What a run is told from long-term memory."),
 }
 _KINDS = {
     "provider": "Where models come from.",

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import base64
+import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
 from agentkit.contracts.jsonio import dump_json, load_json, utf8_size
+from agentkit.contracts.usage import Usage
 
 T = TypeVar("T")
 Role = Literal["system", "user", "assistant", "tool"]
@@ -127,15 +129,26 @@ _PART_FIELDS = {kind: (name, [each.name for each in fields(kind)]) for name, kin
 
 @dataclass(frozen=True, slots=True, init=False)
 class Message:
-    """One entry of a conversation. `metadata` is JSON data that is stored, and never sent to a model."""
+    """One entry of a conversation. `metadata` is JSON data that is stored, and never sent to a model.
+
+    A run sets `author` (the agent's name, or the user's), and on a model's reply `usage`. `==` ignores both.
+    """
 
     role: Role
     parts: tuple[Part, ...]
     metadata: Mapping[str, Any]
+    author: str | None = field(compare=False)
+    usage: Usage | None = field(compare=False, repr=False)
     _derived: dict[Any, Any] = field(init=False, repr=False, compare=False)
 
     def __init__(
-        self, role: Role, parts: str | Iterable[str | Part] = (), metadata: Mapping[str, Any] | None = None
+        self,
+        role: Role,
+        parts: str | Iterable[str | Part] = (),
+        metadata: Mapping[str, Any] | None = None,
+        *,
+        author: str | None = None,
+        usage: Usage | None = None,
     ) -> None:
         if role not in ("system", "user", "assistant", "tool"):
             raise ValueError("a message's role is system, user, assistant or tool")
@@ -147,6 +160,8 @@ class Message:
         object.__setattr__(self, "role", role)
         object.__setattr__(self, "parts", checked)
         object.__setattr__(self, "metadata", dict(metadata) if metadata else {})
+        object.__setattr__(self, "author", author)
+        object.__setattr__(self, "usage", usage)
         object.__setattr__(self, "_derived", {})
 
     @classmethod
@@ -180,15 +195,34 @@ class Message:
         data: dict[str, Any] = {"role": self.role, "parts": [part_to_dict(part) for part in self.parts]}
         if self.metadata:
             data["metadata"] = dict(self.metadata)
+        if self.author is not None:
+            data["author"] = self.author
+        if self.usage:
+            data["usage"] = {
+                name: value
+                for name, value in self.usage.to_dict().items()
+                if value or (name, value) == ("cost", 0)
+            }
         return data
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Message:
         """The reverse of `to_dict()`."""
-        return cls(data["role"], map(part_from_dict, data["parts"]), data.get("metadata"))
+        usage = Usage.from_dict(data["usage"]) if "usage" in data else None
+        return cls(
+            data["role"],
+            map(part_from_dict, data["parts"]),
+            data.get("metadata"),
+            author=data.get("author"),
+            usage=usage,
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Message, (self.role, self.parts, self.metadata)
+        return functools.partial(Message, author=self.author, usage=self.usage), (
+            self.role,
+            self.parts,
+            self.metadata,
+        )
 
 
 def part_to_dict(part: Part) -> dict[str, Any]:

@@ -14,7 +14,7 @@ SearchMode = Literal["keyword", "vector", "hybrid"]
 class LogPage:
     """Part of a log. `start` is the position of `entries[0]`, and `end` is where the log ends.
 
-    With no entries, `start` is `end`. A log that was never written ends at 0.
+    Past the last entry, `start` is `end`. A log that was never written ends at 0.
     """
 
     entries: Sequence[bytes]
@@ -23,7 +23,10 @@ class LogPage:
 
 
 class StateStore(Protocol):
-    """Named logs in which no position is ever used twice. Keys are ASCII, and made by the core."""
+    """Named logs in which no position is ever used twice. Keys are ASCII, and made by the core.
+
+    One that does not outlive its process says so with `durable = False`.
+    """
 
     async def append(self, key: str, entries: Sequence[bytes], *, expected: int) -> None:
         """Add all entries or none, durably. Raise `conflict` unless the log ends at `expected`.

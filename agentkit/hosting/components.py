@@ -66,7 +66,7 @@ class Component:
         self.opener: Callable[[], AbstractAsyncContextManager[Any]] | None = None
         self.open_timeout = 60.0
         self.explanation: str | Callable[[], str] = ""
-        self.reports = 0
+        self.reports = self.excuses = 0
         self.failure: AgentError | None = None
         self.calls: set[asyncio.Task[Outcome]] = set()
         self._owned = owned
@@ -222,6 +222,7 @@ class Component:
     async def _in_time(self, future: asyncio.Future[Any]) -> bool:
         began = time.monotonic()
         while not future.done():
+            began = time.monotonic() if self.excuses else began
             left = max(began, self._heard_at) + self.open_timeout - time.monotonic()
             if left <= 0:
                 return False

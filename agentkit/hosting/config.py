@@ -74,6 +74,8 @@ class AgentConfig:
     components: dict[tuple[str, str], ComponentConfig] = field(default_factory=dict)
     handed: list[ComponentConfig] = field(default_factory=list)
     problems: list[AgentError] = field(default_factory=list)
+    defaults: dict[str, ComponentConfig] = field(default_factory=dict)
+    """By kind: what is opened at its first use if no component is given, in place of the one in memory."""
 
     def copy(self) -> AgentConfig:
         return replace(self, **{name: getattr(self, name).copy() for name in self.__slots__})

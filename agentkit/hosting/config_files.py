@@ -20,11 +20,13 @@ VALUE_KEYS = (
     "tool_selection",
     "approval",
     "limits",
+    "history",
+    "recall",
 )
 _SEVERAL = {key: kind for kind, key in SECTIONS.items()}
 _SINGLE = ("store", "memory", "runtime")
 KEYS = (*VALUE_KEYS, *_SEVERAL, *_SINGLE, "tools", "plugins", "mcpServers", "$schema")
-_MEANT_WHEN_EMPTY = ("tool_selection",)
+_MEANT_WHEN_EMPTY = ("tool_selection", "recall")
 
 
 def config_from_data(data: Mapping[str, Any], source: Source, within: KeyPath = ()) -> AgentConfig:

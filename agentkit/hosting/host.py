@@ -58,4 +58,10 @@ class ComponentHost:
         self._component.explanation = text
 
     async def embedder(self, name: str) -> Embedder:
-        return await self._find_embedder(name)
+        # The provider has its own `open_timeout`, which its download restarts.
+        self._component.excuses += 1
+        try:
+            return await self._find_embedder(name)
+        finally:
+            self._component.excuses -= 1
+            self._component.heard()

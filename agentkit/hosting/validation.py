@@ -24,7 +24,10 @@ _QUOTES_INPUT |= {"get_attribute_error", "iteration_error", "mapping_type", "zon
 _WANTS_TEXT = {"string_type", "path_type", "literal_error"}
 _WANTS_LIST = {"list_type", "tuple_type", "set_type", "frozen_set_type"}
 _WORDS = {"missing": "is required", "model_type": "should be a mapping", "dict_type": "should be a mapping"}
-_WORDS |= dict.fromkeys(_WANTS_LIST, "should be a list") | {"string_type": "should be text"}
+_WORDS |= dict.fromkeys(_WANTS_LIST, "should be a list") | {
+    "string_type": "should be text",
+    "path_type": "should be a path",
+}
 _KEEP: Any = object()
 _DROP: Any = object()
 

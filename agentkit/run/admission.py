@@ -14,6 +14,12 @@ from agentkit.hosting.tasks import Outcome
 _within: ContextVar[tuple[Ticket, ...]] = ContextVar("agentkit_runs", default=())
 
 
+class _Queue(asyncio.Lock):
+    """The runs on one conversation."""
+
+    members = 0
+
+
 class Admission:
     """An agent's live runs."""
 
@@ -23,6 +29,7 @@ class Admission:
         self.live: dict[Ticket, asyncio.Task[Outcome]] = {}
         # For each queued run that was started inside others, those others: they wait with it.
         self.held_up: dict[Ticket, list[Ticket]] = {}
+        self.queues: dict[str, _Queue] = {}
         self.closed = False
 
     def check_open(self, operation: str) -> None:
@@ -49,14 +56,17 @@ class Admission:
 class Ticket:
     """One run's place, from its start until it has wholly ended."""
 
-    def __init__(self, admission: Admission, stop: Callable[[str], Any]) -> None:
-        self._admission, self.stop = admission, stop
-        self._has_slot = False
+    def __init__(self, admission: Admission, stop: Callable[[str], Any], conversation: str | None) -> None:
+        self._admission, self.stop, self.conversation = admission, stop, conversation
+        self._has_slot = self._is_first = False
+        self._queue: _Queue | None = None
 
     async def wait(self) -> None:
         """Return when the run may work. From then on, the calling task counts as inside it."""
         admission = self._admission
         try:
+            if self.conversation:  # First, so that a run which waits for another holds no slot meanwhile.
+                await self._wait_in_queue(self.conversation)
             if admission.slots.locked() and (outer := admission.enclosing()):
                 admission.held_up[self] = outer
                 if admission.deadlocked():
@@ -74,7 +84,25 @@ class Ticket:
         self._has_slot = True
         _within.set((*_within.get(), self))
 
+    async def _wait_in_queue(self, conversation: str) -> None:
+        if any(
+            outer.conversation == conversation for outer in _within.get() if outer in self._admission.live
+        ):
+            message = "a run started inside another on the same conversation would wait for it for ever"
+            raise AgentError(
+                "conflict", message, operation="run", phase="history", hint="Give it another conversation."
+            )
+        self._queue = self._admission.queues.setdefault(conversation, _Queue())
+        self._queue.members += 1
+        self._is_first = await self._queue.acquire()
+
     def leave(self) -> None:
+        if self._queue and self.conversation:
+            self._queue.members -= 1
+            if self._is_first:
+                self._queue.release()
+            if not self._queue.members:
+                del self._admission.queues[self.conversation]
         del self._admission.live[self]
         del self.stop  # A task that outlives the run may still hold this ticket.
         if self._has_slot:

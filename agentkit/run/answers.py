@@ -27,7 +27,7 @@ class Answers:
             self._left -= 1
             schema = dump_json(self._output.schema).decode()
             words = f"Your answer is not valid: {misfit}\nAnswer again, with JSON that fits this schema:\n{schema}"
-            return Message("user", words, {"correction": True})
+            return Message("user", words, {"correction": True}, author="agentkit")
         return None
 
     def value(self, text: str) -> Any:

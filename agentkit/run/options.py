@@ -12,6 +12,7 @@ from agentkit.contracts.messages import File, Message, Text, ToolCall, ToolResul
 from agentkit.contracts.models import Model
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.settings import Limits, ModelSettings, Settings
+from agentkit.conversations.keys import check_ids
 from agentkit.hosting.components import lacking
 from agentkit.hosting.source import CODE
 from agentkit.hosting.validation import validate
@@ -68,12 +69,6 @@ def invalid_input(message: str, **fields: Any) -> AgentError:
     return AgentError("invalid_input", message, operation="run", phase="config", **fields)
 
 
-def check_ids(**ids: object) -> None:
-    for name, value in ids.items():
-        if value is not None and not (isinstance(value, str) and value.strip()):
-            raise invalid_input(f"{name}: should be text that is not blank")
-
-
 def _is_names(value: Any) -> bool:
     return isinstance(value, list | tuple | set | frozenset) and all(isinstance(name, str) for name in value)
 
@@ -107,9 +102,11 @@ def check_request(prompt: object, options: RunOptions, agent: AgentParts) -> Run
                 f"{safe_name(name)}: unknown option{did_you_mean(name, RunOptions.__optional_keys__)}"
             )
         if name in ("conversation", "user", "tenant"):
-            check_ids(**{name: value})
+            check_ids("run", required=(), **{name: value})
         elif value is not None and name in _CHECKS and not _CHECKS[name][0](value):
             raise invalid_input(f"{name}: should be {_CHECKS[name][1]}")
+    if agent.recall and options.get("user") is None:
+        raise invalid_input("user: is required, since this agent recalls a user's memory", hint="Pass user=.")
     history = tuple(options.get("history") or ())
     if prompt is not None:
         _check_pairs(history)

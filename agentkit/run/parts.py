@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from agentkit.contracts.models import Model
 from agentkit.contracts.settings import Limits, ModelSettings
 from agentkit.contracts.tools import ApprovalPolicy
+from agentkit.conversations.access import Access
+from agentkit.conversations.logs import Logs
+from agentkit.conversations.recall import Recall
+from agentkit.conversations.window import HistorySettings
 from agentkit.hosting.components import Component
 from agentkit.run.metering import ChosenModel
 from agentkit.run.options import Instructions
@@ -29,5 +33,9 @@ class AgentParts:
     settings: ModelSettings
     limits: Limits
     catalog: Catalog
+    logs: Logs
+    history: HistorySettings
+    memories: Access
+    recall: Recall | None
     approval: ApprovalPolicy | None
     runtime: Component

@@ -3,45 +3,24 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
 from typing import Any, Generic, Self
 
 from typing_extensions import TypeVar
 
 from agentkit.contracts.commands import Cancel, Command, check_command
 from agentkit.contracts.errors import AgentError, classify
-from agentkit.contracts.events import AnyEvent, Intervened, Started, Stopped, StopReason
+from agentkit.contracts.events import AnyEvent, Intervened, Started
 from agentkit.contracts.messages import Message
 from agentkit.contracts.runtimes import RuntimeSession
-from agentkit.contracts.usage import Usage
 from agentkit.hosting.tasks import Outcome, must_pass, outcome, see_through, spawn, wait_for_all
 from agentkit.run.admission import Admission, Ticket
+from agentkit.run.ending import RunResult, conclude
 from agentkit.run.feed import Reader
 from agentkit.run.middleware import around
 from agentkit.run.state import RunState
 
 T = TypeVar("T", default=str, covariant=True)
-
-_log = logging.getLogger("agentkit")
-_REASONS: dict[str, StopReason] = {
-    "cancelled": "cancelled",
-    "timeout": "timeout",
-    "approval_required": "suspended",
-}
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RunResult(Generic[T]):
-    """A complete answer. `messages` are this run's new ones, the prompt first."""
-
-    output: T
-    messages: tuple[Message, ...] = field(repr=False)
-    usage: Usage
-    run_id: str
-    agent: str
-    audit: Any = None
 
 
 class Run(Generic[T]):
@@ -50,7 +29,7 @@ class Run(Generic[T]):
     def __init__(self, state: RunState, admission: Admission) -> None:
         self._state, self._admission = state, admission
         self._scope = state.scope
-        self._ticket = Ticket(admission, state.scope.cancel)
+        self._ticket = Ticket(admission, state.scope.cancel, state.keeper.key)
         self._carried_out = False
         self._session: RuntimeSession | None = None
         self._task: asyncio.Task[Outcome] | None = None
@@ -156,27 +135,7 @@ class Run(Generic[T]):
         except asyncio.CancelledError:  # The event loop is shutting down.
             self._scope.cancel("its task was cancelled")
         try:
-            return self._conclude(*self._scope.verdict.result(), await self._scope.drain())
+            return await conclude(self._state)
         finally:
             self._state.feed.closed = True
             self._ticket.leave()
-
-    def _conclude(self, output: Any, exc: BaseException | None, given_up: list[AgentError]) -> RunResult[T]:
-        state, usage = self._state, self._state.budget.usage
-        for each in given_up:
-            _log.warning("%s", each.message)
-        if exc is None:
-            state.feed.add(Stopped, {"reason": "completed", "usage": usage})
-            messages = tuple(state.messages)
-            return RunResult(
-                output=output, messages=messages, usage=usage, run_id=self.run_id, agent=state.run.agent
-            )
-        error = (
-            exc
-            if isinstance(exc, AgentError)
-            else AgentError("cancelled", "the run was interrupted", operation="run")
-        )
-        error.supplementary += tuple(given_up)
-        error.usage, error.conversation, error.partial = usage, state.run.conversation, state.partial()
-        state.feed.add(Stopped, {"reason": _REASONS.get(error.kind, "error"), "usage": usage, "error": error})
-        raise exc

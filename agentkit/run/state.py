@@ -11,17 +11,21 @@ from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, classify
 from agentkit.contracts.events import MessageAdded
 from agentkit.contracts.jsonio import dump_json
-from agentkit.contracts.messages import Message, ToolCall, ToolResult
+from agentkit.contracts.messages import Message, ToolCall
 from agentkit.contracts.models import ModelRequest, ModelResponse
 from agentkit.contracts.settings import Limits
 from agentkit.contracts.tools import Tool
 from agentkit.contracts.usage import Usage
+from agentkit.conversations.recorder import Recorder
+from agentkit.conversations.transcript import add_message, open_calls
 from agentkit.hosting.tasks import must_pass
 from agentkit.run.answers import Answers
 from agentkit.run.budget import Budget
 from agentkit.run.feed import Feed
+from agentkit.run.keeper import Keeper
 from agentkit.run.options import RunRequest, invalid_input
 from agentkit.run.parts import AgentParts
+from agentkit.run.past import Past
 from agentkit.run.scope import Scope
 from agentkit.run.tool_calls import result_message
 from agentkit.run.tool_runner import ToolRunner
@@ -49,12 +53,15 @@ class RunState:
         self.budget = Budget(request.limits)
         self.output = request.output
         self.answers = Answers(self.output, request.limits.output_retries) if self.output else None
+        self.keeper = Keeper(self)
+        self.concluded = False
         self.instructions: str | None = None
         self.history: Sequence[Message] = request.history
         self.messages: list[Message] = []
         self.tools: Sequence[Tool] = ()
         self._lead: tuple[Message, ...] = ()
         self._turns: Turns | None = None
+        self._past: Past | None = None
         self._tool_runner = ToolRunner(self, {})
 
     @property
@@ -70,7 +77,7 @@ class RunState:
         options = self.request.options
         if prompt is None:
             raise invalid_input("there is no prompt, and no run to resume")
-        await self.record(prompt)
+        await self._begin(prompt)
         named = options.get("model")
         if models := self.agent.models if named is None else [await self.agent.find_model(named)]:
             if self.limits.cost is not None:
@@ -81,34 +88,71 @@ class RunState:
         self.tools, self._tool_runner = tuple(tools.values()), ToolRunner(self, tools)
         self.instructions = await self._read_instructions()
         self._lead = (Message("system", self.instructions),) if self.instructions else ()
+        if self._past:
+            await self._past.fit()
+
+    async def _begin(self, prompt: Message) -> None:
+        """Read the conversation and the memory, and only then write the prompt."""
+        self.add(prompt)
+        await self.keeper.read()
+        recalled = await self.agent.recall.messages(self.run, prompt.text) if self.agent.recall else ()
+        self.history = (*self.history, *recalled) if recalled else self.history
+
+        def begin(recorder: Recorder) -> None:
+            recorder.note("begin", history=self.request.history or None)
+            recorder.note("message", message=self.messages[0])
+
+        await self.keeper.join(begin)
+        if self.keeper.recorder:
+            self._past = Past(self, self.keeper.recorder, self.history)
 
     async def record(self, message: Message) -> None:
         self.scope.check_live()
-        self.messages.append(message)
-        self.feed.add(MessageAdded, {"message": message})
+        self.add(message)
+        await self.keeper.save()
+
+    def add(self, message: Message, usage: Usage | None = None, *, report: bool = True) -> Message:
+        """Sign a message and add it to the run. It is durable after the keeper's next save."""
+        author = message.author or ((self.run.user or "user") if message.role == "user" else self.run.agent)
+        message = Message(
+            message.role, message.parts, message.metadata, author=author, usage=usage or message.usage
+        )
+        if not self.concluded:
+            add_message(self.messages, message)
+            self.keeper.note("message", message=message)
+            if report:
+                self.feed.add(MessageAdded, {"message": message})
+        return message
 
     def add_usage(self, model: str, usage: Usage) -> None:
         self.budget.add(model, usage)
 
     async def call_model(self) -> ModelResponse:
         self.scope.check_live()
-        if self._turns is None:
-            raise AgentError(
-                "invalid_config", "the runtime needs a model", hint="Give one with with_model()."
-            )
+        turns = self._need_model()
         self.budget.take_turn()
-        messages = (*self._lead, *self.history, *self.messages)
-        settings = self.request.settings
-        request = ModelRequest(
-            messages, self.tools, self.output_schema, settings, self.limits, self.run, model=self._turns.name
+        try:
+            response = await turns.take(self._next_request())
+        except AgentError as exc:
+            if (
+                exc.detail != "context_overflow"
+                or turns.shown
+                or not (self._past and await self._past.shrink())
+            ):
+                raise
+            response = await turns.take(self._next_request())
+        # It is saved with whatever comes next: its first tool's start, or the run's end.
+        return ModelResponse(self.add(response.message, response.usage), response.finish, response.usage)
+
+    async def ask_aside(self, messages: Sequence[Message]) -> str:
+        """Ask the model something that is no turn of the run, and is not shown."""
+        turns = self._need_model()
+        return await turns.aside(
+            ModelRequest(messages, (), None, self.request.settings, self.limits, self.run, model=turns.name)
         )
-        response = await self._turns.take(request)
-        await self.record(response.message)
-        return response
 
     async def call_tools(self, calls: Sequence[ToolCall]) -> None:
-        for result in await self._tool_runner.answer(calls):
-            await self.record(result_message(result))
+        await self._tool_runner.answer(calls)
 
     async def accept(self, answer: str) -> bool:
         if correction := self.answers.correction(answer) if self.answers else None:
@@ -118,7 +162,7 @@ class RunState:
     async def close_with(self, output: Any) -> None:
         """Make the messages end with the answer, also where a runtime or a middleware has not recorded one."""
         if not self.messages and self.request.prompt:
-            await self.record(self.request.prompt)
+            await self._begin(self.request.prompt)
         last = self.messages[-1] if self.messages else None
         if last is None or last.role != "assistant":
             await self.record(
@@ -127,13 +171,25 @@ class RunState:
 
     def partial(self) -> tuple[Message, ...]:
         """The messages of a run that failed, with every call answered, so that they can serve as history."""
-        parts = [part for message in self.messages for part in message.parts]
-        answered = {part.call_id for part in parts if isinstance(part, ToolResult)}
-        calls = [part for part in parts if isinstance(part, ToolCall) and part.id not in answered]
-        rest = [result_message(self._tool_runner.last_word(call)) for call in calls]
+        messages = list(self.messages)
+        for call in open_calls(messages):
+            add_message(messages, result_message(self._tool_runner.last_word(call)))
         if self._turns and self._turns.unfinished:
-            rest.append(Message("assistant", "".join(self._turns.unfinished), {"incomplete": True}))
-        return (*self.messages, *rest)
+            messages.append(Message("assistant", "".join(self._turns.unfinished), {"incomplete": True}))
+        return tuple(messages)
+
+    def _need_model(self) -> Turns:
+        if self._turns is None:
+            raise AgentError(
+                "invalid_config", "the runtime needs a model", hint="Give one with with_model()."
+            )
+        return self._turns
+
+    def _next_request(self) -> ModelRequest:
+        messages, name = (*self._lead, *self.history, *self.messages), self._need_model().name
+        return ModelRequest(
+            messages, self.tools, self.output_schema, self.request.settings, self.limits, self.run, model=name
+        )
 
     async def _read_instructions(self) -> str | None:
         given = self.request.options.get("instructions")

@@ -19,7 +19,6 @@ from agentkit.run.feed import Feed
 
 _log = logging.getLogger("agentkit")
 
-OUTCOME_UNKNOWN = "Error: outcome unknown. The call was interrupted, and may or may not have taken effect."
 NOT_RUN = "Error: not run. The run ended before this call began."
 
 

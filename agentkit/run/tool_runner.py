@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 from agentkit.contracts.context import ToolContext
 from agentkit.contracts.errors import AgentError
-from agentkit.contracts.messages import ToolCall, ToolResult
+from agentkit.contracts.messages import Message, ToolCall, ToolResult
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.tools import ApprovalPolicy, Tool
+from agentkit.conversations.transcript import OUTCOME_UNKNOWN
 from agentkit.hosting.tasks import must_pass, outcome, wait_for_all
 from agentkit.run.middleware import around
 from agentkit.run.tool_calls import (
     NOT_RUN,
-    OUTCOME_UNKNOWN,
     cut,
     detached,
     error_result,
     explain,
+    result_message,
     returned,
     tool_context,
     tool_failure,
@@ -39,25 +40,24 @@ class ToolRunner:
         self._state, self._tools = state, tools
         self._slots = asyncio.Semaphore(state.limits.parallel_tools)
         self._started: set[str] = set()
-        self._results: dict[str, ToolResult] = {}
+        self._answered: dict[str, Message] = {}
 
-    async def answer(self, calls: Sequence[ToolCall]) -> list[ToolResult]:
-        """Return the results in the order of the calls, whichever finishes first."""
+    async def answer(self, calls: Sequence[ToolCall]) -> None:
+        """Save each call's result as it comes, and report them in the order of the calls."""
         self._state.budget.take_tool_calls(len(calls))
         tasks = [
             self._state.scope.spawn(f"tool {safe_name(call.name)}", self._answer, call) for call in calls
         ]
         for call, task in zip(calls, tasks, strict=True):
             await asyncio.wait([task])
-            if call.id not in self._results:  # A tool may cancel its own task, and still answer.
+            if call.id not in self._answered:  # A tool may cancel its own task, and still answer.
                 outcome(task).unwrap()
-        return [self._results.pop(call.id) for call in calls]
+            self._state.emit("message", message=self._answered.pop(call.id))
+        await self._state.keeper.save()
 
     def last_word(self, call: ToolCall) -> ToolResult:
         """The result of a call whose run has ended around it."""
-        return self._results.get(call.id) or error_result(
-            call, OUTCOME_UNKNOWN if call.id in self._started else NOT_RUN
-        )
+        return error_result(call, OUTCOME_UNKNOWN if call.id in self._started else NOT_RUN)
 
     async def _answer(self, call: ToolCall) -> None:
         state = self._state
@@ -69,9 +69,12 @@ class ToolRunner:
             if state.feed.watched:
                 state.emit("tool_started", call=detached(call))
             result, error = finished or await self._run(call, self._tools[call.name], context)
-        result = self._results[call.id] = cut(result, state.limits.tool_result_bytes)
+        result = cut(result, state.limits.tool_result_bytes)
         if state.feed.watched:
             state.emit("tool_finished", call=detached(call), result=result, error=error)
+        # Also once the run has ended: the tool has had its effect, and this is the only word of it.
+        self._answered[call.id] = state.add(result_message(result), report=False)
+        await state.keeper.save()
 
     def _refusal(self, call: ToolCall, tool: Tool | None) -> _Finished | None:
         if tool is None:
@@ -122,6 +125,9 @@ class ToolRunner:
         )
 
     async def _run(self, call: ToolCall, tool: Tool, context: ToolContext) -> _Finished:
+        self._state.keeper.note("started", call_id=call.id)
+        await self._state.keeper.save()
+        self._state.scope.check_live()
         self._started.add(call.id)
 
         async def invoke(asked: ToolCall) -> Any:

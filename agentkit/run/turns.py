@@ -66,6 +66,12 @@ class Turns:
         message = self._with_unique_ids(response.message)
         return response if message is response.message else replace(response, message=message)
 
+    async def aside(self, request: ModelRequest) -> str:
+        self.forget()
+        response = await self._model.complete(request, lambda _: None)
+        check_whole(response)
+        return response.message.text
+
     def _wrap(self, chosen: ChosenModel, *, last: bool) -> Model:
         """From the inside out: what is metered is what is really sent, and each retry passes the middleware."""
         state, name = self._state, chosen.name
@@ -90,6 +96,8 @@ class Turns:
         if self._call_ids is None:
             earlier = (*self._state.history, *self._state.messages)
             self._call_ids = {call.id for past in earlier for call in past.tool_calls}
+            if recorder := self._state.keeper.recorder:  # With those of runs that are not replayed.
+                self._call_ids |= recorder.transcript.call_ids
         parts = list(message.parts)
         for index, part in enumerate(parts):
             if isinstance(part, ToolCall):

@@ -1,0 +1,44 @@
+"""Calling a store, which may fail in any way and may not be open yet."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from agentkit.contracts.errors import AgentError, classify
+from agentkit.hosting.components import Component
+from agentkit.hosting.tasks import must_pass
+
+
+class Access:
+    """One store. A default one is opened at its first use, so an agent that stores nothing pays nothing."""
+
+    def __init__(self, find: Callable[[], Awaitable[Component]]) -> None:
+        self._find = find
+        self._component: Component | None = None
+
+    @property
+    def label(self) -> str | None:
+        return self._component.label if self._component else None
+
+    async def call(self, operation: str, method: str, *args: Any, **kwargs: Any) -> Any:
+        """A failure is raised at once, classified, and not tried again."""
+        try:
+            self._component = self._component or await self._find()
+            return await getattr(self._component.get(), method)(*args, **kwargs)
+        except BaseException as exc:
+            if must_pass(exc):
+                raise
+            raise classify(exc, operation=operation, phase="history", component=self.label) from None
+
+    def corrupt(self, operation: str, what: str, native: BaseException | None = None) -> AgentError:
+        return AgentError(
+            "integration",
+            f"{self.label}: {what}",
+            detail="corrupt_state",
+            operation=operation,
+            phase="history",
+            component=self.label,
+            hint="Nothing was changed. Restore the store from a backup, or delete what is damaged.",
+            native=native,
+        )

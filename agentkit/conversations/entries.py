@@ -1,0 +1,82 @@
+"""The stored form of a conversation's entries. docs/stored-format.md describes it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.jsonio import dump_json, load_json
+from agentkit.contracts.messages import Message, ToolCall, part_from_dict, part_to_dict
+
+VERSION = 1
+
+Entry = dict[str, Any]
+
+_MAYBE_TEXT = str | None
+_FIELDS: dict[str, dict[str, Any]] = {
+    "begin": {"resumes": _MAYBE_TEXT, "history": list | None},
+    "message": {"message": Message},
+    "unread": {"message": Message},
+    "asked": {"call": ToolCall, "within": _MAYBE_TEXT},
+    "decided": {"call_id": str, "approve": bool, "note": _MAYBE_TEXT, "by": _MAYBE_TEXT},
+    "started": {"call_id": str},
+    "kept": {"name": str, "value": _MAYBE_TEXT},
+    "summary": {"first": str, "last": str, "text": str},
+    "end": {"status": str},
+    "deleted": {},
+}
+_CODECS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "message": (Message.to_dict, Message.from_dict),
+    "call": (part_to_dict, part_from_dict),
+    "history": (lambda many: [*map(Message.to_dict, many)], lambda many: [*map(Message.from_dict, many)]),
+}
+
+
+class Corrupt(Exception):
+    """Stored data that cannot be right. The text is fixed wording."""
+
+
+def encode(entry: Entry, key: str, position: int) -> bytes:
+    """An entry names its log and its place in it, so that one which is moved or repeated shows."""
+    data = {"v": VERSION, "key": key, "n": position, "at": round(time.time(), 3)}
+    data |= {k: _CODECS[k][0](v) if k in _CODECS else v for k, v in entry.items() if v is not None}
+    try:
+        return dump_json(data)
+    except (TypeError, ValueError) as exc:
+        hint = "Keep only JSON data in a message's metadata."
+        raise AgentError(
+            "invalid_input",
+            "a message cannot be stored",
+            operation="run",
+            phase="history",
+            hint=hint,
+            native=exc,
+        ) from None
+
+
+def decode(raw: bytes, key: str, position: int) -> Entry:
+    """Raises `Corrupt`, or `unsupported` for a newer format."""
+    try:
+        entry: Entry = load_json(bytes(raw) if isinstance(raw, memoryview) else raw)
+        if type(version := entry["v"]) is int and version > VERSION:
+            raise AgentError(
+                "unsupported",
+                f"the conversation is stored in format {version}, and this release reads up to {VERSION}",
+                detail="newer_format",
+                phase="history",
+                hint="Upgrade agentkit. Nothing was changed.",
+            )
+        if entry["key"] != key:
+            raise Corrupt("belongs to another conversation")
+        if entry["n"] != position:
+            raise Corrupt("is out of place: an entry is repeated or missing")
+        entry |= {name: _CODECS[name][1](entry[name]) for name in entry.keys() & _CODECS.keys()}
+        fields = _FIELDS[entry["type"]] | {"at": int | float}
+        fields |= {} if entry["type"] == "deleted" else {"run": str, "conversation": str}
+        if version != VERSION or not all(isinstance(entry.get(name), kind) for name, kind in fields.items()):
+            raise Corrupt("is malformed")
+    except (ValueError, TypeError, LookupError, AttributeError) as exc:
+        raise Corrupt("is malformed") from exc
+    return entry

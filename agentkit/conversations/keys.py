@@ -1,0 +1,32 @@
+"""Whose data it is. Keys are digests, ordered tenant, user, agent, so that all of one user's can be found."""
+
+from __future__ import annotations
+
+import hashlib
+
+from agentkit.contracts.errors import AgentError
+
+
+def check_ids(operation: str, *, required: tuple[str, ...] = (), **ids: object) -> None:
+    for name, value in ids.items():
+        if (value is not None or name in required) and not (isinstance(value, str) and value.strip()):
+            message = f"{name}: should be text that is not blank"
+            raise AgentError("invalid_input", message, operation=operation, phase="config")
+
+
+def digest(name: str | None) -> str:
+    """Having no name differs from every name."""
+    return "-" if name is None else hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def prefix(space: str, *names: str | None) -> str:
+    return f"{space}/{'/'.join(map(digest, names))}/"
+
+
+def conversation_key(tenant: str | None, user: str | None, agent: str, conversation: str) -> str:
+    return prefix("c", tenant, user, agent) + digest(conversation)
+
+
+def memory_namespace(tenant: str | None, user: str, agent: str | None) -> str:
+    """With no agent, it is the scope `user`."""
+    return prefix("m", tenant, user) + digest(agent)

@@ -1,0 +1,129 @@
+"""Reading, listing and deleting conversations' logs, with nothing that the store says taken on trust."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.stores import LogPage
+from agentkit.conversations.access import Access
+from agentkit.conversations.entries import Corrupt, Entry, decode, encode
+from agentkit.conversations.transcript import Transcript
+
+_CACHE_BYTES = 32 * 2**20
+_PAST_ANY_END = 2**53
+_MOST_RACES = 50
+
+
+class Logs:
+    """An agent's conversations. It keeps those used last, so that a run reads only what is new."""
+
+    def __init__(self, store: Access) -> None:
+        self.store = store
+        self._cache: dict[str, tuple[Transcript, int]] = {}
+        self._cached_bytes = 0
+
+    def borrow(self, key: str) -> Transcript:
+        """Take a transcript out of the cache, so that a run which fails on it leaves none behind."""
+        transcript, weight = self._cache.pop(key) if key in self._cache else (Transcript(key), 0)
+        self._cached_bytes -= weight
+        return transcript
+
+    def give_back(self, transcript: Transcript) -> None:
+        # Text is held as itself and as a provider encoded it, and each entry costs some objects.
+        weight = 3 * transcript.size + 1500 * len(transcript.runs) + 2000
+        self.borrow(transcript.key)
+        if weight <= _CACHE_BYTES:
+            self._cache[transcript.key] = (transcript, weight)
+            self._cached_bytes += weight
+        while self._cached_bytes > _CACHE_BYTES:
+            self.borrow(next(iter(self._cache)))
+
+    async def catch_up(self, transcript: Transcript, operation: str) -> Transcript:
+        """Read to the log's end. Return the transcript, or a new one if the log is not the one that it knew."""
+        key, known = transcript.key, transcript.end
+        while True:
+            page = await self._read(operation, key, transcript.end, 1000)
+            if page.end < known:  # The store was emptied or restored.
+                transcript, known = Transcript(key), 0
+                continue
+            if page.end == transcript.end and not page.entries:
+                return transcript
+            if not page.entries or page.start < transcript.end or page.start + len(page.entries) > page.end:
+                raise self.store.corrupt(operation, "entries of the conversation are missing or repeated")
+            for position, raw in enumerate(page.entries, page.start):
+                self._take_in(operation, transcript, raw, position)
+            if transcript.end == page.end:
+                return transcript
+
+    async def last_entry(self, key: str, operation: str) -> Entry | None:
+        """None for a conversation that is deleted, or was never begun."""
+        end = (await self._read(operation, key, _PAST_ANY_END, 1)).end
+        page = await self._read(operation, key, end - 1, 1) if end else None
+        entry = self._decode(operation, key, page.entries[0], page.start) if page and page.entries else None
+        return entry if entry and entry["type"] != "deleted" else None
+
+    async def delete(self, key: str, operation: str) -> None:
+        """The tombstone comes first, so that no stale cache or writer can bring the conversation back."""
+
+        async def attempt() -> int:
+            end = (await self._read(operation, key, _PAST_ANY_END, 1)).end
+            if end:
+                await self.store.call(
+                    operation, "append", key, [encode({"type": "deleted"}, key, end)], expected=end
+                )
+            return end
+
+        if end := await until_won(attempt):
+            self.borrow(key)
+            await self.store.call(operation, "truncate", key, before=end)
+
+    async def keys(self, prefix: str, operation: str) -> list[str]:
+        keys: list[str] = []
+        while page := await self.store.call(
+            operation, "keys", prefix, after=keys[-1] if keys else "", limit=1000
+        ):
+            for key in page:
+                if not (isinstance(key, str) and key.startswith(prefix)) or (keys and key <= keys[-1]):
+                    raise self.store.corrupt(operation, "it listed a key that was not asked for")
+                keys.append(key)
+        return keys
+
+    async def _read(self, operation: str, key: str, start: int, limit: int) -> LogPage:
+        page = await self.store.call(operation, "read", key, start=start, limit=limit)
+        if not (isinstance(page, LogPage) and isinstance(page.start, int) and isinstance(page.end, int)):
+            raise self.store.corrupt(operation, "read() returned no LogPage")
+        return page
+
+    def _take_in(self, operation: str, transcript: Transcript, raw: bytes, position: int) -> None:
+        entry = self._decode(operation, transcript.key, raw, position)
+        try:
+            if position != transcript.end and entry["type"] != "deleted":
+                raise Corrupt("follows a gap")
+            transcript.end = position
+            transcript.apply(entry, len(raw))
+        except Corrupt as exc:
+            raise self.store.corrupt(operation, f"entry {position} of the conversation {exc}") from None
+
+    def _decode(self, operation: str, key: str, raw: bytes, position: int) -> Entry:
+        try:
+            return decode(raw, key, position)
+        except Corrupt as exc:
+            raise self.store.corrupt(
+                operation, f"entry {position} of the conversation {exc}", exc.__cause__
+            ) from None
+        except AgentError as exc:
+            exc.operation, exc.component = operation, self.store.label
+            raise
+
+
+async def until_won(attempt: Callable[[], Awaitable[Any]]) -> Any:
+    """Losing the race for a log's end is no failure: `attempt` reads again, and tries again."""
+    for _ in range(_MOST_RACES):
+        try:
+            return await attempt()
+        except AgentError as exc:
+            if exc.kind != "conflict" or exc.cause is None:
+                raise
+    return await attempt()

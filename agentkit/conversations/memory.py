@@ -1,0 +1,142 @@
+"""`agent.memory()`: one user's long-term memory, in one scope."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.jsonio import dump_json, load_json
+from agentkit.contracts.stores import MemoryItem, MemoryKind, SearchMode
+from agentkit.conversations.access import Access
+from agentkit.conversations.keys import check_ids, memory_namespace
+
+Scope = Literal["user", "agent"]
+KINDS: tuple[MemoryKind, ...] = get_args(MemoryKind)
+
+
+class Memory:
+    """The scope `user` is shared by all agents on the store, and `agent` is that user's with one agent."""
+
+    def __init__(
+        self,
+        store: Access,
+        agent: str,
+        tenant: str | None,
+        user: Any,
+        scope: Scope,
+        operation: str,
+        check_open: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        check_ids(operation, required=("user",), user=user, tenant=tenant)
+        self._store, self._operation, self._check_open = store, operation, check_open
+        self._choose("scope", scope, get_args(Scope))
+        self._namespace = memory_namespace(tenant, user, agent if scope == "agent" else None)
+
+    async def write(
+        self, content: str, *, kind: MemoryKind = "fact", metadata: Mapping[str, Any] | None = None
+    ) -> MemoryItem:
+        """Remember something new. `metadata` is JSON data, and never reaches a model."""
+        blank = MemoryItem(namespace=self._namespace, id=os.urandom(8).hex(), content="", version=0)
+        return await self._put(blank, content, kind, metadata)
+
+    async def update(
+        self,
+        id: str,
+        content: str,
+        *,
+        version: int,
+        kind: MemoryKind | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> MemoryItem:
+        """Replace an item's content. Raises `conflict` unless `version` is still its version."""
+        if type(version) is not int:
+            raise self._invalid("version: should be the version of the item as it was read")
+        item = await self.get(id)
+        if item is None or item.version != version:
+            message = f"the item {'has changed since that version' if item else 'does not exist'}"
+            raise AgentError("conflict", message, operation=self._operation, hint="Read it again.")
+        return await self._put(item, content, kind or item.kind, metadata)
+
+    async def delete(self, id: str) -> None:
+        """Erase an item, if there is one."""
+        check_ids(self._operation, required=("id",), id=id)
+        await self._call("delete", self._namespace, id)
+
+    async def get(self, id: str) -> MemoryItem | None:
+        """Return an item, if there is one."""
+        check_ids(self._operation, required=("id",), id=id)
+        item = await self._call("get", self._namespace, id)
+        return None if item is None else self._checked([item], 1, id=id)[0]
+
+    async def list(self, *, kind: MemoryKind | None = None, limit: int = 1000) -> builtins.list[MemoryItem]:
+        """Return the items, the last written first."""
+        self._choose("kind", kind, (None, *KINDS))
+        return self._checked(
+            await self._call("list", self._namespace, kind=kind, limit=self._limit(limit)), limit, kind=kind
+        )
+
+    async def search(
+        self, query: str, *, mode: SearchMode | None = None, limit: int = 10
+    ) -> builtins.list[MemoryItem]:
+        """Return the best matches first. The default mode is hybrid with an embedder, and keyword without."""
+        self._choose("mode", mode, (None, *get_args(SearchMode)))
+        if not isinstance(query, str):
+            raise self._invalid("query: should be text")
+        return self._checked(
+            await self._call("search", self._namespace, query, mode=mode, limit=self._limit(limit)), limit
+        )
+
+    async def _put(self, old: MemoryItem, content: str, kind: MemoryKind, metadata: object) -> MemoryItem:
+        check_ids(self._operation, required=("content",), content=content)
+        self._choose("kind", kind, KINDS)
+        try:
+            data = load_json(dump_json(old.metadata if metadata is None else metadata))
+        except (TypeError, ValueError):
+            data = None
+        if not isinstance(data, dict):
+            raise self._invalid("metadata: should be a mapping of JSON data")
+        item = replace(
+            old, content=content, kind=kind, metadata=data, version=old.version + 1, updated_at=time.time()
+        )
+        await self._call("put", item, expected=old.version)
+        return item
+
+    async def _call(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        self._check_open(self._operation)
+        return await self._store.call(self._operation, method, *args, **kwargs)
+
+    def _checked(self, items: Any, limit: int, **asked: str | None) -> builtins.list[MemoryItem]:
+        if not isinstance(items, builtins.list | tuple) or not all(map(_is_item, items)):
+            raise self._store.corrupt(self._operation, "it returned a malformed item")
+        wanted = {"namespace": self._namespace} | {name: value for name, value in asked.items() if value}
+        if any(getattr(item, name) != value for item in items for name, value in wanted.items()):
+            raise self._store.corrupt(self._operation, "it returned an item of another owner, scope or kind")
+        if len({item.id for item in items}) < len(items):
+            raise self._store.corrupt(self._operation, "it returned an item twice")
+        return [*items[:limit]]
+
+    def _choose(self, name: str, value: object, known: tuple[str | None, ...]) -> None:
+        if value not in known:
+            raise self._invalid(f"{name}: should be one of {', '.join(filter(None, known))}")
+
+    def _limit(self, limit: int) -> int:
+        if type(limit) is not int or limit < 1:
+            raise self._invalid("limit: should be a whole number above zero")
+        return limit
+
+    def _invalid(self, message: str) -> AgentError:
+        return AgentError("invalid_input", message, operation=self._operation, phase="config")
+
+
+def _is_item(item: object) -> bool:
+    return (
+        isinstance(item, MemoryItem)
+        and item.kind in KINDS
+        and all(isinstance(text, str) for text in (item.id, item.content))
+        and isinstance(item.metadata, Mapping)
+    )

@@ -1,0 +1,81 @@
+"""Long-term memory in a run: what is put into the prompt, and the tools with which a model keeps it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import Field, field_validator
+from pydantic_core import PydanticCustomError
+
+from agentkit.contracts.context import RunContext, ToolContext
+from agentkit.contracts.errors import ToolError
+from agentkit.contracts.messages import Message
+from agentkit.contracts.settings import Count, Settings
+from agentkit.contracts.stores import MemoryKind, SearchMode
+from agentkit.conversations.access import Access
+from agentkit.conversations.memory import KINDS, Memory, Scope
+
+
+class RecallSettings(Settings):
+    """What a run is told from long-term memory."""
+
+    scopes: tuple[Scope, ...] = Field(
+        default=("user",), min_length=1, description="Where to look, in this order."
+    )
+    limit: Count = Field(default=20, description="Items from each scope: the newest, or the best matches.")
+    search: bool | SearchMode = Field(default=False, description="Choose items by searching for the prompt.")
+    tools: bool = Field(default=False, description="Let the model remember, search and forget.")
+
+    @field_validator("scopes")
+    @classmethod
+    def _no_repeats(cls, scopes: tuple[Scope, ...]) -> tuple[Scope, ...]:
+        if len(set(scopes)) < len(scopes):
+            raise PydanticCustomError("repeat", "names a scope twice")
+        return scopes
+
+
+class Recall:
+    """Whose memory it is comes from the run, and never from the model."""
+
+    def __init__(self, settings: RecallSettings, store: Access) -> None:
+        self._settings, self._store = settings, store
+
+    async def messages(self, run: RunContext, prompt: str) -> list[Message]:
+        limit, search = self._settings.limit, self._settings.search
+        items = []
+        for memory in self._memories(run) if limit else ():
+            if search:
+                items += await memory.search(prompt, mode=None if search is True else search, limit=limit)
+            else:
+                oldest_first = (await memory.list(limit=limit))[::-1]
+                items += sorted(oldest_first, key=lambda item: KINDS.index(item.kind))
+        return [Message("user", f"[Long-term memory]\n{item.content}", item.metadata) for item in items]
+
+    def tools(self) -> list[Callable[..., Any]]:
+        async def remember(content: str, run: ToolContext, kind: MemoryKind = "fact") -> str:
+            """Save one thing about the user for later conversations, in a sentence that stands by itself."""
+            if not content.strip():
+                raise ToolError("There is nothing to save.")
+            return f"Saved as {(await self._memories(run)[0].write(content, kind=kind)).id}."
+
+        async def search_memory(query: str, run: ToolContext) -> list[dict[str, str]]:
+            """Search what is saved about the user."""
+            found = [item for memory in self._memories(run) for item in await memory.search(query)]
+            return [{"id": item.id, "kind": item.kind, "content": item.content} for item in found]
+
+        async def forget_memory(id: str, run: ToolContext) -> str:
+            """Erase one saved item. search_memory gives its id."""
+            for memory in self._memories(run) if id.strip() else ():
+                if await memory.get(id):
+                    await memory.delete(id)
+                    return "Erased."
+            raise ToolError("There is no such item.")
+
+        return [remember, search_memory, forget_memory] if self._settings.tools else []
+
+    def _memories(self, run: RunContext) -> list[Memory]:
+        return [
+            Memory(self._store, run.agent, run.tenant, run.user, scope, "run")
+            for scope in self._settings.scopes
+        ]

@@ -1,0 +1,147 @@
+"""A conversation as its entries add up to, and which of it a model is shown again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from agentkit.contracts.commands import RespondToApproval
+from agentkit.contracts.messages import Message, ToolCall, ToolResult
+from agentkit.conversations.entries import Corrupt, Entry
+
+OUTCOME_UNKNOWN = "Error: outcome unknown. The call was interrupted, and may or may not have taken effect."
+
+
+@dataclass(slots=True, eq=False)
+class StoredRun:
+    """One prompt and all that followed. `id` is its first run's, and `latest` that of its last resumption."""
+
+    id: str
+    latest: str
+    history: Sequence[Message] = ()
+    status: str = "running"
+    messages: list[Message] = field(default_factory=list)
+    unread: list[Message] = field(default_factory=list)
+    started: set[str] = field(default_factory=set)
+    asked: dict[str, tuple[ToolCall, str | None]] = field(default_factory=dict)
+    decided: dict[str, RespondToApproval] = field(default_factory=dict)
+
+    def pending(self) -> list[ToolCall]:
+        """The calls that await a decision."""
+        waiting = {call.id for call in open_calls(self.messages)} if self.status != "completed" else set()
+        return [
+            c for c, within in self.asked.values() if (within or c.id) in waiting and c.id not in self.decided
+        ]
+
+    def replay(self, *, acted: bool) -> Sequence[Message]:
+        """A run that did not complete is left out, unless it `acted` and the model might act again."""
+        if self.status == "completed":
+            return self.messages
+        if not (acted and self.started):
+            return ()
+        messages = list(self.messages)
+        for call in open_calls(messages):
+            add_message(
+                messages,
+                Message("tool", [ToolResult(call.id, OUTCOME_UNKNOWN, name=call.name, is_error=True)]),
+            )
+        while len(messages) > 1 and messages[-1].role != "tool":
+            messages.pop()
+        return messages
+
+
+class Transcript:
+    """The runs of one log, up to its position `end`."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self.end = 0
+        self._clear()
+
+    def _clear(self) -> None:
+        self.size = 0
+        self.runs: list[StoredRun] = []
+        self.summary: str | None = None
+        self.covered = range(0)
+        self.call_ids: set[str] = set()
+        self.kept: dict[str, str | None] = {}
+        self._places: dict[str, int] = {}
+
+    def apply(self, entry: Entry, size: int) -> None:
+        """Take in the next entry, which was `size` bytes in the store."""
+        self.end += 1
+        self.size += size
+        if entry["type"] == "deleted":
+            self._clear()
+        elif entry["type"] == "begin":
+            self._begin(entry)
+        elif not self.runs or entry["run"] != self.runs[-1].latest:
+            raise Corrupt("belongs to no run")
+        else:
+            self._continue(self.runs[-1], entry)
+
+    def _begin(self, entry: Entry) -> None:
+        if entry.get("resumes") is None:
+            if entry["run"] in self._places:
+                raise Corrupt("begins a run for the second time")
+            self._places[entry["run"]] = len(self.runs)
+            self.runs.append(StoredRun(entry["run"], entry["run"], entry.get("history") or ()))
+        elif not self.runs or entry["resumes"] != self.runs[-1].latest:
+            raise Corrupt("resumes a run that is not the last")
+        else:
+            run = self.runs[-1]
+            run.latest, run.status = entry["run"], "running"
+            # An answer that its run then failed on is asked for again.
+            if run.messages and run.messages[-1].role == "assistant" and not run.messages[-1].tool_calls:
+                run.messages.pop()
+
+    def _continue(self, run: StoredRun, entry: Entry) -> None:
+        match entry["type"]:
+            case "message":
+                message = entry["message"]
+                add_message(run.messages, message)
+                self.call_ids.update([call.id for call in message.tool_calls])
+                if message in run.unread:
+                    run.unread.remove(message)
+            case "unread":
+                run.unread.append(entry["message"])
+            case "asked":
+                run.asked[entry["call"].id] = (entry["call"], entry.get("within"))
+            case "decided":
+                decision = RespondToApproval(
+                    entry["call_id"], entry["approve"], entry.get("note"), issued_by=entry.get("by")
+                )
+                run.decided[decision.call_id] = decision
+            case "started":
+                run.started.add(entry["call_id"])
+            case "kept":
+                self.kept[entry["name"]] = entry.get("value")
+            case "summary":
+                first, last = self._places.get(entry["first"]), self._places.get(entry["last"])
+                if first is None or last is None or not first <= last < len(self.runs) - 1:
+                    raise Corrupt("is a summary whose range is unknown or reversed")
+                self.summary, self.covered = entry["text"], range(first, last + 1)
+            case "end":
+                run.status = entry["status"]
+
+
+def open_calls(messages: Sequence[Message]) -> list[ToolCall]:
+    """The calls that have no result."""
+    parts = [part for message in messages for part in message.parts]
+    answered = {part.call_id for part in parts if isinstance(part, ToolResult)}
+    return [part for part in parts if isinstance(part, ToolCall) and part.id not in answered]
+
+
+def add_message(messages: list[Message], message: Message) -> None:
+    """Results come as their tools finish, and are kept in the order of the calls."""
+    messages.append(message)
+    first = len(messages)
+    while first and messages[first - 1].role == "tool":
+        first -= 1
+    if first and len(messages) - first > 1:
+        order = {call.id: place for place, call in enumerate(messages[first - 1].tool_calls)}
+        messages[first:] = sorted(messages[first:], key=lambda each: order.get(_answered(each), len(order)))
+
+
+def _answered(message: Message) -> str:
+    return next((part.call_id for part in message.parts if isinstance(part, ToolResult)), "")

@@ -1,0 +1,61 @@
+"""Writing to a log in order, without ever cancelling a write: its outcome would be unknown."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Generic, TypeVar
+
+from agentkit.contracts.errors import AgentError
+from agentkit.hosting.tasks import Outcome, spawn, wait_for_all
+
+T = TypeVar("T")
+
+
+class Appender(Generic[T]):
+    """Gathers items, and writes them in batches. After a failure nothing more is written."""
+
+    def __init__(self, label: str, write: Callable[[list[T]], Awaitable[None]]) -> None:
+        self.failure: BaseException | None = None
+        self._label, self._write = label, write
+        self._waiting: list[T] = []
+        self._task: asyncio.Task[Outcome] | None = None
+
+    @property
+    def settled(self) -> bool:
+        """Whether all that was added has been written."""
+        return not (self._waiting or self.failure) and (self._task is None or self._task.done())
+
+    def add(self, item: T) -> None:
+        self._waiting.append(item)
+
+    def start(self) -> None:
+        """Begin to write what was added, without waiting for it."""
+        if self._waiting and not self.failure and (self._task is None or self._task.done()):
+            self._task = spawn(self._label, self._write_all)
+
+    async def flush(self, timeout: float | None = None) -> None:
+        """Return once all that was added is durable. Being cancelled or timing out ends only the wait."""
+        self.start()
+        if task := self._task:
+            await wait_for_all([task], timeout)
+            if not task.done():
+                message = f"{self._label}: a write has not finished, so its outcome is unknown"
+                hint = "If it is only slow, raise limits.close_timeout."
+                raise AgentError(
+                    "timeout", message, operation="run", phase="cleanup", component=self._label, hint=hint
+                )
+            if task.cancelled():  # By the event loop as it shuts down.
+                self.failure = AgentError(
+                    "cancelled", f"{self._label}: a write was cancelled", operation="run"
+                )
+        if self.failure:
+            raise self.failure
+
+    async def _write_all(self) -> None:
+        try:
+            while self._waiting:
+                batch, self._waiting = self._waiting, []
+                await self._write(batch)
+        except BaseException as exc:
+            self.failure = exc

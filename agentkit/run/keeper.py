@@ -1,0 +1,85 @@
+"""A run's place in its conversation: joining it, saving each step, and saying how the run ended."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from agentkit.contracts.errors import AgentError
+from agentkit.conversations.keys import conversation_key
+from agentkit.conversations.logs import until_won
+from agentkit.conversations.recorder import Recorder
+from agentkit.conversations.transcript import Transcript
+
+if TYPE_CHECKING:
+    from agentkit.run.state import RunState
+
+
+class Keeper:
+    """Does nothing for a run that has no conversation."""
+
+    def __init__(self, state: RunState) -> None:
+        self._state = state
+        self.conversation = state.run.conversation
+        self.key = None if self.conversation is None else self._key_of(self.conversation)
+        self.recorder: Recorder | None = None
+        self._transcript: Transcript | None = None
+
+    async def read(self) -> Transcript | None:
+        if self.key:
+            logs = self._state.agent.logs
+            self._transcript = await logs.catch_up(logs.borrow(self.key), "run")
+        return self._transcript
+
+    async def join(self, begin: Callable[[Recorder], None]) -> None:
+        """Write what `begin` notes at the end of the log, reading again if another process gets there first."""
+        state = self._state
+
+        async def attempt() -> None:
+            assert self.conversation
+            if self.recorder:
+                self._transcript = await state.agent.logs.catch_up(self.recorder.transcript, "run")
+            state.scope.check_live()
+            assert self._transcript
+            self.recorder, recorder = (
+                None,
+                Recorder(state.agent.logs, self._transcript, self.conversation, state.run.run_id),
+            )
+            begin(recorder)
+            self.recorder = recorder
+            await recorder.flush()
+
+        if self._transcript:
+            await until_won(attempt)
+
+    def note(self, type: str, **fields: Any) -> None:
+        if self.recorder:
+            self.recorder.note(type, **fields)
+
+    async def save(self) -> None:
+        """Make the noted steps durable. A failure ends the run at once, whichever of its tasks meets it."""
+        if self.recorder:
+            try:
+                await self.recorder.flush()
+            except AgentError as exc:
+                self._state.scope.end(error=exc)
+                raise
+
+    async def end(self, status: str, timeout: float) -> None:
+        """Record how the run ended. A second call corrects the first."""
+        if self.recorder and not self.recorder.failure:
+            self.recorder.note("end", status=status)
+            try:
+                await self.recorder.flush(timeout)
+            except AgentError:
+                if status == "completed":  # Should the write yet go through, the caller was told otherwise.
+                    self.recorder.note("end", status="error")
+                raise
+
+    def release(self) -> None:
+        if self.recorder:
+            self.recorder.release()
+
+    def _key_of(self, conversation: str) -> str:
+        run, agent = self._state.run, self._state.agent
+        return conversation_key(run.tenant, run.user, agent.history.name or agent.name, conversation)
