@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from mcp.shared.exceptions import MCPError
 from agentkit.authoring import failure
 from agentkit_mcp.failures import is_refusal
 
+_GLANCE = 3.0
 _MOST_PAGES = 1000
 _MOST_ITEMS = 20_000
 
@@ -52,12 +54,16 @@ async def describe_resources(client: Client, cursor: str | None) -> str:
 
 async def _has_resources(client: Client) -> bool:
     """Frameworks declare the capability for every server, so look."""
-    with contextlib.suppress(MCPError, pydantic.ValidationError):
-        page = await client.list_resources()
-        if page.resources or page.next_cursor:
-            return True
-        return bool((await client.list_resource_templates()).resource_templates)
-    return False
+    try:
+        async with asyncio.timeout(_GLANCE):
+            page = await client.list_resources()
+            if page.resources or page.next_cursor:
+                return True
+            return bool((await client.list_resource_templates()).resource_templates)
+    except TimeoutError:
+        return True  # A long list is slow to make, and must not cost the server its tools.
+    except (MCPError, pydantic.ValidationError):
+        return False
 
 
 async def _all_pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:

@@ -67,10 +67,12 @@ class McpToolset:
                 except AgentError as error:
                     if run is None and self._needs_a_user(error):
                         return ()
-                    if run is None or session.tools is None or error.detail not in _AWAY:
+                    connected = bool(session.current and session.current.usable)
+                    away = error.detail in _AWAY or not (connected or error.http_status)
+                    if run is None or session.tools is None or not away:
                         raise
-                    # The run may not need this server. If it does, its call tries again.
-                    session.stale = False
+                    # The run may not need this server. If it does, its call reconnects, and so renews the list.
+                    session.stale = connected
                     self._warn(error)
             return session.tools or ()
 

@@ -141,6 +141,11 @@ async def test_only_servers_with_resources_get_a_reader_and_each_its_own(raw):
         assert [tool.name for tool in agent.tools] == ["read_a_resource", "read_b_resource"]
 
 
+async def test_a_slow_list_of_resources_does_not_fail_the_build(raw):
+    async with builder(**raw("resources=1", "ignore=resources/list")).build() as agent:
+        assert agent.tools[-1].name == "read_srv_resource"
+
+
 async def test_a_cancelled_run_cancels_its_call_on_the_server(raw, tmp_path):
     async with builder(**raw()).build() as agent, agent.start(prompt("hang")) as run:
         async for event in run:
@@ -169,9 +174,9 @@ async def test_a_death_fails_the_calls_in_flight_and_the_next_reconnects(raw, tm
 
 
 async def test_a_server_that_cannot_restart_fails_calls_and_not_runs(raw, tmp_path):
-    (folder := tmp_path / "server.py").write_text((HERE / "raw_server.py").read_text())
-    async with builder(**raw() | {"args": [folder]}).build() as agent:
-        folder.write_text("raise SystemExit(1)")
+    (script := tmp_path / "server.py").write_text((HERE / "raw_server.py").read_text())
+    async with builder(**raw() | {"args": [script]}).build() as agent:
+        script.write_text("raise SystemExit(1)")
         await call(agent, "die")
         assert "The call did not run" in (await call(agent, "echo")).content
 
