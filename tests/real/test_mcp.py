@@ -1,6 +1,7 @@
 """Toolset `mcp` with the reference `everything` and `filesystem` servers."""
 
 import json
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -83,6 +84,24 @@ async def test_resources_are_listed_linked_embedded_and_read(everything):
     assert "demo://resource/dynamic/text/2" in links.content
     assert "Resource 3: This is a plaintext resource" in embedded.content
     assert absent.is_error
+
+
+LOST_SESSION = pytest.mark.xfail(
+    strict=True, reason="a 400 whose error has no id is not seen as a lost session"
+)
+
+
+@pytest.mark.parametrize("mode", [pytest.param("streamableHttp", marks=LOST_SESSION), "sse"])
+async def test_the_transport_is_detected_and_a_restarted_server_is_used_again(mode, tmp_path):
+    model = ScriptedModel([call("echo", message="here"), "Done."] * 3)
+    with everything_server(mode, tmp_path) as url:
+        agent = await AgentBuilder("real").with_model(model).with_toolset("mcp", url=url).build()
+        [before] = tool_results(await agent.run("Go."))
+    async with agent:
+        with everything_server(mode, tmp_path, urlsplit(url).port):
+            await agent.run("Go.")  # This call may be the one that finds the connection gone.
+            [after] = tool_results(await agent.run("Go."))
+    assert before.content == after.content == "Echo: here"
 
 
 async def test_the_child_gets_its_env_and_none_of_our_keys(monkeypatch):

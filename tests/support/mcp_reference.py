@@ -34,11 +34,11 @@ def on_loopback(name, folder):
 
 
 @contextlib.contextmanager
-def everything_server(mode, folder):
+def everything_server(mode, folder, port=0):
     """Serve `everything` in the mode `streamableHttp` or `sse`, and yield its URL."""
     command = [*on_loopback("mcp-server-everything", folder), mode]
     log = folder / "everything.log"
-    env = {"PATH": os.environ["PATH"], "PORT": "0"}
+    env = {"PATH": os.environ["PATH"], "PORT": str(port)}
     with (
         log.open("w") as output,
         subprocess.Popen(command, env=env, stdout=output, stderr=subprocess.PIPE, text=True) as server,
