@@ -1,0 +1,12 @@
+"""A pytest suite for each contract."""
+
+try:
+    import pytest
+    import pytest_asyncio  # noqa: F401
+except ModuleNotFoundError as exc:
+    message = "the contract suites need two more packages: pip install pytest pytest-asyncio"
+    raise ModuleNotFoundError(message, name=exc.name) from None
+
+pytest.register_assert_rewrite(
+    *(f"{__name__}.{name}" for name in ("component", "memories", "stores")),
+)
