@@ -10,12 +10,16 @@ from agentkit.cli.display import describe_call
 from agentkit.cli.loading import load_builder, store_only
 from agentkit.cli.terminal import note, print_json
 from agentkit.contracts.errors import AgentError
-from agentkit.contracts.messages import File, Message, ToolCall
+from agentkit.contracts.messages import File, Message, ToolCall, ToolResult
 from agentkit.contracts.redaction import printable
 
 
 def conversations(args: argparse.Namespace) -> None:
     wanted = args.conversation if args.id is None else args.id
+    if args.conversation not in (None, wanted):
+        raise AgentError("invalid_input", "ID and --conversation differ: give one id")
+    if wanted is not None and args.action == "list":
+        raise AgentError("invalid_input", "list takes no id", hint="`show` prints one conversation.")
     if wanted is None and args.action in ("show", "delete"):
         raise AgentError("invalid_input", f"{args.action} needs a conversation's id, after the file's name")
     builder, owner = load_builder(args), {"user": args.user, "tenant": args.tenant}
@@ -32,7 +36,7 @@ def conversations(args: argparse.Namespace) -> None:
             note("Deleted.")
         else:
             for name in stored.list(**owner) if wanted is None else [wanted]:
-                if not (messages := stored.read(name, **owner)):
+                if not (messages := stored.read(name, **owner)) and wanted is not None:
                     raise _unknown()
                 if args.action == "export":
                     print_json(
@@ -62,5 +66,7 @@ def _lines(message: Message) -> Iterator[str]:
     for part in message.parts:
         if isinstance(part, ToolCall):
             yield f"{message.role}: -> {describe_call(part)}"
+        elif isinstance(part, ToolResult):
+            yield f"{message.role}: " + part.content.replace("\n", "\n  ")
         elif isinstance(part, File):
             yield f"{message.role}: [{part.name or part.media_type}]"

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from agentkit.build.builder import AgentBuilder
+from agentkit.conversations.window import HistorySettings
 from agentkit.hosting.config import AgentConfig, ComponentConfig, Given
 from agentkit.hosting.host import user_folder
 from agentkit.run.loop import Loop
@@ -34,7 +35,10 @@ def store_only(config: AgentConfig) -> AgentConfig:
     bare = AgentConfig(plugins=config.plugins, defaults=config.defaults)
     bare.values = {key: config.values[key] for key in ("name", "history") if key in config.values}
     if isinstance(history := bare.get("history").value, dict):
-        bare.values["history"] = replace(bare.get("history"), value={"name": history.get("name")})
+        # A key that is not known stays, to be reported: it may be a misspelt `name`.
+        unused = HistorySettings.model_fields.keys() - {"name"}
+        kept = {key: value for key, value in history.items() if key not in unused}
+        bare.values["history"] = replace(bare.get("history"), value=kept)
     bare.components = {place: each for place, each in config.components.items() if each.kind == "store"}
     bare.problems = [
         p for p in config.problems if p.detail != "bad_variable" or p.message.startswith(_NEEDED)

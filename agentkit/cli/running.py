@@ -11,6 +11,7 @@ import sys
 from typing import Any
 
 from agentkit.build.blocking import SyncAgent
+from agentkit.build.builder import AgentBuilder
 from agentkit.cli.display import Display
 from agentkit.cli.loading import load_builder
 from agentkit.cli.terminal import note, print_json, report
@@ -24,6 +25,7 @@ _LEAVE = ("/exit", "/quit")
 def run(args: argparse.Namespace) -> None:
     builder, prompt = load_builder(args), _read_prompt(args.prompt)
     with builder.build_sync() as agent:
+        _check_recall(builder, agent, args)
         result = _answer(agent, prompt, args)
     if args.json:
         output = load_json(dump_json(result.output))
@@ -34,7 +36,9 @@ def run(args: argparse.Namespace) -> None:
 def chat(args: argparse.Namespace) -> int:
     status = 0
     args.conversation = os.urandom(6).hex() if args.conversation is None else args.conversation
-    with load_builder(args).build_sync() as agent:
+    builder = load_builder(args)
+    with builder.build_sync() as agent:
+        _check_recall(builder, agent, args)
         if at_terminal := sys.stdin.isatty():
             with contextlib.suppress(ImportError):
                 import readline  # noqa: F401 - Gives input() its line editing.
@@ -50,6 +54,19 @@ def chat(args: argparse.Namespace) -> int:
                     raise
                 note("Stopped.")
     return 0 if at_terminal else status
+
+
+def _check_recall(builder: AgentBuilder[Any], agent: SyncAgent[Any], args: argparse.Namespace) -> None:
+    if agent._agent._parts.recall is None:
+        return
+    if args.user is None:
+        raise AgentError(
+            "invalid_input", "this agent recalls a user's memory", hint="Say whose, with --user."
+        )
+    if not builder._config.of_kind("memory"):
+        note(
+            "No `memory` is set, so what is remembered is lost when this command ends. `lance` with a `path` keeps it."
+        )
 
 
 def _answer(agent: SyncAgent[Any], prompt: str, args: argparse.Namespace, **options: Any) -> RunResult[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import math
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -17,6 +18,18 @@ from agentkit.conversations.keys import check_ids, memory_namespace
 
 Scope = Literal["user", "agent"]
 KINDS: tuple[MemoryKind, ...] = get_args(MemoryKind)
+_MOST_ITEMS = 2**31 - 1  # What any database takes as a limit.
+
+
+class _Stamps:
+    """Times that only grow, so that items keep their order on a coarse clock, or one that is set back."""
+
+    last = 0.0
+
+    @classmethod
+    def next(cls) -> float:
+        cls.last = max(time.time(), math.nextafter(cls.last, math.inf))
+        return cls.last
 
 
 class Memory:
@@ -41,8 +54,9 @@ class Memory:
         self, content: str, *, kind: MemoryKind = "fact", metadata: Mapping[str, Any] | None = None
     ) -> MemoryItem:
         """Remember something new. `metadata` is JSON data, and never reaches a model."""
+        changes = self._changes(content, kind, metadata, KINDS)
         blank = MemoryItem(namespace=self._namespace, id=os.urandom(8).hex(), content="", version=0)
-        return await self._put(blank, content, kind, metadata)
+        return await self._put(blank, changes)
 
     async def update(
         self,
@@ -56,11 +70,12 @@ class Memory:
         """Replace an item's content. Raises `conflict` unless `version` is still its version."""
         if type(version) is not int:
             raise self._invalid("version: should be the version of the item as it was read")
+        changes = self._changes(content, kind, metadata, (None, *KINDS))
         item = await self.get(id)
         if item is None or item.version != version:
             message = f"the item {'has changed since that version' if item else 'does not exist'}"
             raise AgentError("conflict", message, operation=self._operation, hint="Read it again.")
-        return await self._put(item, content, kind or item.kind, metadata)
+        return await self._put(item, changes)
 
     async def delete(self, id: str) -> None:
         """Erase an item, if there is one."""
@@ -87,24 +102,28 @@ class Memory:
         self._choose("mode", mode, (None, *get_args(SearchMode)))
         if not isinstance(query, str):
             raise self._invalid("query: should be text")
+        limit = self._limit(limit)
+        if not query.strip():
+            self._check_open(self._operation)
+            return []
         return self._checked(
-            await self._call("search", self._namespace, query, mode=mode, limit=self._limit(limit)), limit
+            await self._call("search", self._namespace, query, mode=mode, limit=limit), limit
         )
 
-    async def _put(self, old: MemoryItem, content: str, kind: MemoryKind, metadata: object) -> MemoryItem:
+    def _changes(
+        self, content: str, kind: MemoryKind | None, metadata: object, kinds: tuple[str | None, ...]
+    ) -> dict[str, Any]:
         check_ids(self._operation, required=("content",), content=content)
-        self._choose("kind", kind, KINDS)
-        try:
-            data = load_json(dump_json(old.metadata if metadata is None else metadata))
-        except (TypeError, ValueError):
-            data = None
-        if not isinstance(data, dict):
+        self._choose("kind", kind, kinds)
+        if (data := _json_object(metadata)) is None and metadata is not None:
             raise self._invalid("metadata: should be a mapping of JSON data")
-        item = replace(
-            old, content=content, kind=kind, metadata=data, version=old.version + 1, updated_at=time.time()
-        )
+        given = {"content": content, "kind": kind, "metadata": data}
+        return {name: value for name, value in given.items() if value is not None}
+
+    async def _put(self, old: MemoryItem, changes: dict[str, Any]) -> MemoryItem:
+        item = replace(old, **changes, version=old.version + 1, updated_at=_Stamps.next())
         await self._call("put", item, expected=old.version)
-        return item
+        return _copy(item)
 
     async def _call(self, method: str, *args: Any, **kwargs: Any) -> Any:
         self._check_open(self._operation)
@@ -118,7 +137,7 @@ class Memory:
             raise self._store.corrupt(self._operation, "it returned an item of another owner, scope or kind")
         if len({item.id for item in items}) < len(items):
             raise self._store.corrupt(self._operation, "it returned an item twice")
-        return [*items[:limit]]
+        return [_copy(item) for item in items[:limit]]
 
     def _choose(self, name: str, value: object, known: tuple[str | None, ...]) -> None:
         if value not in known:
@@ -127,10 +146,15 @@ class Memory:
     def _limit(self, limit: int) -> int:
         if type(limit) is not int or limit < 1:
             raise self._invalid("limit: should be a whole number above zero")
-        return limit
+        return min(limit, _MOST_ITEMS)
 
     def _invalid(self, message: str) -> AgentError:
         return AgentError("invalid_input", message, operation=self._operation, phase="config")
+
+
+def _copy(item: MemoryItem) -> MemoryItem:
+    """A store may keep the very object, so the caller gets metadata of its own."""
+    return replace(item, metadata=_json_object(item.metadata) or {})
 
 
 def _is_item(item: object) -> bool:
@@ -138,5 +162,14 @@ def _is_item(item: object) -> bool:
         isinstance(item, MemoryItem)
         and item.kind in KINDS
         and all(isinstance(text, str) for text in (item.id, item.content))
-        and isinstance(item.metadata, Mapping)
+        and type(item.version) is int
+        and _json_object(item.metadata) is not None
     )
+
+
+def _json_object(value: object) -> dict[str, Any] | None:
+    """A copy that shares nothing with `value`, or None if that is no mapping of JSON data."""
+    try:
+        return dict(load_json(dump_json(dict(value)))) if isinstance(value, Mapping) else None
+    except (TypeError, ValueError):
+        return None

@@ -45,7 +45,7 @@ class Recall:
         limit, search = self._settings.limit, self._settings.search
         items = []
         for memory in self._memories(run) if limit else ():
-            if search:
+            if search and prompt.strip():
                 items += await memory.search(prompt, mode=None if search is True else search, limit=limit)
             else:
                 oldest_first = (await memory.list(limit=limit))[::-1]
@@ -57,7 +57,10 @@ class Recall:
             """Save one thing about the user for later conversations, in a sentence that stands by itself."""
             if not content.strip():
                 raise ToolError("There is nothing to save.")
-            return f"Saved as {(await self._memories(run)[0].write(content, kind=kind)).id}."
+            memory = self._memories(run)[0]
+            # Models repeat themselves, and each copy would push something else out of the prompt.
+            same = [item for item in await memory.list(kind=kind, limit=100) if item.content == content]
+            return f"Saved as {(same[0] if same else await memory.write(content, kind=kind)).id}."
 
         async def search_memory(query: str, run: ToolContext) -> list[dict[str, str]]:
             """Search what is saved about the user."""
