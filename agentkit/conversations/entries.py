@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.jsonio import dump_json, load_json
 from agentkit.contracts.messages import Message, ToolCall, part_from_dict, part_to_dict
+from agentkit.conversations.keys import digest
 
 VERSION = 1
 
@@ -40,7 +42,7 @@ class Corrupt(Exception):
 
 def encode(entry: Entry, key: str, position: int) -> bytes:
     """An entry names its log and its place in it, so that one which is moved or repeated shows."""
-    data = {"v": VERSION, "key": key, "n": position, "at": round(time.time(), 3)}
+    data = {"v": VERSION, "key": key, "n": position, "at": round(time.time(), 6)}
     data |= {k: _CODECS[k][0](v) if k in _CODECS else v for k, v in entry.items() if v is not None}
     try:
         return dump_json(data)
@@ -59,7 +61,7 @@ def encode(entry: Entry, key: str, position: int) -> bytes:
 def decode(raw: bytes, key: str, position: int) -> Entry:
     """Raises `Corrupt`, or `unsupported` for a newer format."""
     try:
-        entry: Entry = load_json(bytes(raw) if isinstance(raw, memoryview) else raw)
+        entry: Entry = _load(bytes(raw) if isinstance(raw, memoryview) else raw)
         if type(version := entry["v"]) is int and version > VERSION:
             raise AgentError(
                 "unsupported",
@@ -77,6 +79,15 @@ def decode(raw: bytes, key: str, position: int) -> Entry:
         fields |= {} if entry["type"] == "deleted" else {"run": str, "conversation": str}
         if version != VERSION or not all(isinstance(entry.get(name), kind) for name, kind in fields.items()):
             raise Corrupt("is malformed")
-    except (ValueError, TypeError, LookupError, AttributeError) as exc:
+        if entry["type"] != "deleted" and not key.endswith(digest(entry["conversation"])):
+            raise Corrupt("belongs to another conversation")
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as exc:
         raise Corrupt("is malformed") from exc
     return entry
+
+
+def _load(raw: bytes) -> Any:
+    try:
+        return load_json(raw)
+    except ValueError:  # Arguments that were just within the limit on nesting are past it inside an entry.
+        return json.loads(raw)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from agentkit.contracts.errors import AgentError
@@ -59,20 +59,22 @@ class Logs:
 
     async def last_entry(self, key: str, operation: str) -> Entry | None:
         """None for a conversation that is deleted, or was never begun."""
-        end = (await self._read(operation, key, _PAST_ANY_END, 1)).end
-        page = await self._read(operation, key, end - 1, 1) if end else None
-        entry = self._decode(operation, key, page.entries[0], page.start) if page and page.entries else None
+        entry = await self._entry_before(operation, key, await self._end(operation, key))
         return entry if entry and entry["type"] != "deleted" else None
 
     async def delete(self, key: str, operation: str) -> None:
         """The tombstone comes first, so that no stale cache or writer can bring the conversation back."""
 
         async def attempt() -> int:
-            end = (await self._read(operation, key, _PAST_ANY_END, 1)).end
+            end = await self._end(operation, key)
+            try:
+                await self._entry_before(operation, key, end)
+            except AgentError as exc:  # Damage is no reason to keep it, but a newer format is.
+                if exc.detail != "corrupt_state":
+                    raise
             if end:
-                await self.store.call(
-                    operation, "append", key, [encode({"type": "deleted"}, key, end)], expected=end
-                )
+                tombstone = encode({"type": "deleted"}, key, end)
+                await self.store.call(operation, "append", key, [tombstone], expected=end)
             return end
 
         if end := await until_won(attempt):
@@ -81,19 +83,38 @@ class Logs:
 
     async def keys(self, prefix: str, operation: str) -> list[str]:
         keys: list[str] = []
-        while page := await self.store.call(
-            operation, "keys", prefix, after=keys[-1] if keys else "", limit=1000
-        ):
+        while True:
+            page = await self.store.call(
+                operation, "keys", prefix, after=keys[-1] if keys else "", limit=1000
+            )
+            if not isinstance(page, Sequence):
+                raise self.store.corrupt(operation, "keys() returned no list")
+            if not page:
+                return keys
             for key in page:
                 if not (isinstance(key, str) and key.startswith(prefix)) or (keys and key <= keys[-1]):
                     raise self.store.corrupt(operation, "it listed a key that was not asked for")
                 keys.append(key)
-        return keys
+
+    async def _end(self, operation: str, key: str) -> int:
+        return (await self._read(operation, key, _PAST_ANY_END, 1)).end
+
+    async def _entry_before(self, operation: str, key: str, end: int) -> Entry | None:
+        if not end:
+            return None
+        page = await self._read(operation, key, end - 1, 1)
+        if not page.entries:
+            raise self.store.corrupt(operation, "the last entry of the conversation is missing")
+        return self._decode(operation, key, page.entries[0], page.start)
 
     async def _read(self, operation: str, key: str, start: int, limit: int) -> LogPage:
         page = await self.store.call(operation, "read", key, start=start, limit=limit)
-        if not (isinstance(page, LogPage) and isinstance(page.start, int) and isinstance(page.end, int)):
-            raise self.store.corrupt(operation, "read() returned no LogPage")
+        if not (
+            isinstance(page, LogPage)
+            and isinstance(page.entries, Sequence)
+            and all(isinstance(position, int) and position >= 0 for position in (page.start, page.end))
+        ):
+            raise self.store.corrupt(operation, "read() returned no valid LogPage")
         return page
 
     def _take_in(self, operation: str, transcript: Transcript, raw: bytes, position: int) -> None:

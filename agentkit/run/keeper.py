@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from agentkit.contracts.errors import AgentError
@@ -28,7 +29,8 @@ class Keeper:
     async def read(self) -> Transcript | None:
         if self.key:
             logs = self._state.agent.logs
-            self._transcript = await logs.catch_up(logs.borrow(self.key), "run")
+            with self._fatal():
+                self._transcript = await logs.catch_up(logs.borrow(self.key), "run")
         return self._transcript
 
     async def join(self, begin: Callable[[Recorder], None]) -> None:
@@ -37,33 +39,37 @@ class Keeper:
 
         async def attempt() -> None:
             assert self.conversation
-            if self.recorder:
-                self._transcript = await state.agent.logs.catch_up(self.recorder.transcript, "run")
+            if lost := self.recorder:
+                self._transcript = await state.agent.logs.catch_up(lost.transcript, "run")
             state.scope.check_live()
             assert self._transcript
             self.recorder, recorder = (
                 None,
                 Recorder(state.agent.logs, self._transcript, self.conversation, state.run.run_id),
             )
-            begin(recorder)
+            # A store that sends a write twice reports a conflict with its own first try.
+            runs, run_id = self._transcript.runs if lost else [], state.run.run_id
+            if any(run.latest == run_id for run in runs[:-1]):
+                message = "another run has taken over this conversation"
+                raise AgentError("conflict", message, operation="run", phase="history")
+            if not (runs and runs[-1].latest == run_id):
+                begin(recorder)
             self.recorder = recorder
             await recorder.flush()
 
         if self._transcript:
-            await until_won(attempt)
+            with self._fatal():
+                await until_won(attempt)
 
     def note(self, type: str, **fields: Any) -> None:
         if self.recorder:
             self.recorder.note(type, **fields)
 
     async def save(self) -> None:
-        """Make the noted steps durable. A failure ends the run at once, whichever of its tasks meets it."""
+        """Make the noted steps durable."""
         if self.recorder:
-            try:
+            with self._fatal():
                 await self.recorder.flush()
-            except AgentError as exc:
-                self._state.scope.end(error=exc)
-                raise
 
     async def end(self, status: str, timeout: float) -> None:
         """Record how the run ended. A second call corrects the first."""
@@ -79,6 +85,15 @@ class Keeper:
     def release(self) -> None:
         if self.recorder:
             self.recorder.release()
+
+    @contextlib.contextmanager
+    def _fatal(self) -> Iterator[None]:
+        """A store's failure ends the run at once, whichever task meets it and whatever would catch it."""
+        try:
+            yield
+        except AgentError as exc:
+            self._state.scope.end(error=exc)
+            raise
 
     def _key_of(self, conversation: str) -> str:
         run, agent = self._state.run, self._state.agent

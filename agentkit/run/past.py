@@ -32,7 +32,8 @@ class Past:
         count = newest_that_fit(self._runs, runs, tokens)
         if count < len(self._runs) and self._settings.summarize:
             # Making room for several runs at once saves a summary at every one.
-            count = newest_that_fit(self._runs, runs and runs // 2, tokens and tokens // 2)
+            half = newest_that_fit(self._runs, runs and runs // 2, tokens and tokens // 2)
+            count = max(half, min(count, 1))
         await self._keep(count)
 
     async def shrink(self) -> bool:

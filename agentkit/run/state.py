@@ -163,6 +163,8 @@ class RunState:
         """Make the messages end with the answer, also where a runtime or a middleware has not recorded one."""
         if not self.messages and self.request.prompt:
             await self._begin(self.request.prompt)
+        for call in open_calls(self.messages):  # No provider takes a history that has one.
+            self.add(result_message(self._tool_runner.last_word(call)))
         last = self.messages[-1] if self.messages else None
         if last is None or last.role != "assistant":
             await self.record(
