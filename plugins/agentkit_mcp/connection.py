@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import contextvars
 import importlib.metadata
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
@@ -81,8 +82,10 @@ class Connection:
             error: Exception = too_slow(what, setting, seconds, self.output())
         except Exception as exc:
             error = self._explain(exc, exchange)
-            # The specification says 404, but servers made from the reference ones say 400.
-            unknown = exchange.status == 404 or (exchange.status == 400 and "session" in str(exc).lower())
+            # The specification says 404, but servers made from the reference ones say 400, often
+            # in a body with no id, which the mcp package reports only as "an error response".
+            said = re.search("session|an error response", str(exc), re.IGNORECASE)
+            unknown = exchange.status == 404 or (exchange.status == 400 and said)
             if exchange.in_session and unknown:
                 self._retired = True
                 error = SessionLost() if resend else error

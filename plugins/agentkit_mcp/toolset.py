@@ -91,7 +91,13 @@ class McpToolset:
             session.stale = True
             raise
         known = {tool.name: tool for tool in session.tools or ()}
-        tools = [self._tool(each, known.get(each.name)) for each in listing.tools]
+        # A tool that runs only as a task cannot be called here.
+        direct = [
+            each
+            for each in listing.tools
+            if not (each.execution and each.execution.task_support == "required")
+        ]
+        tools = [self._tool(each, known.get(each.name)) for each in direct]
         session.tools = (*tools, self._reader) if listing.has_resources else tuple(tools)
 
     def _tool(self, listed: types.Tool, old: Tool | None) -> Tool:

@@ -86,12 +86,7 @@ async def test_resources_are_listed_linked_embedded_and_read(everything):
     assert absent.is_error
 
 
-LOST_SESSION = pytest.mark.xfail(
-    strict=True, reason="a 400 whose error has no id is not seen as a lost session"
-)
-
-
-@pytest.mark.parametrize("mode", [pytest.param("streamableHttp", marks=LOST_SESSION), "sse"])
+@pytest.mark.parametrize("mode", ["streamableHttp", "sse"])
 async def test_the_transport_is_detected_and_a_restarted_server_is_used_again(mode, tmp_path):
     model = ScriptedModel([call("echo", message="here"), "Done."] * 3)
     with everything_server(mode, tmp_path) as url:
