@@ -2,6 +2,7 @@
 
 from agentkit.authoring.bodies import cannot_send, file_text, with_extra
 from agentkit.authoring.children import Child, start_child
+from agentkit.authoring.embeddings import BatchEmbedder
 from agentkit.authoring.endpoints import Endpoint, HttpSettings, Service
 from agentkit.authoring.extras import require
 from agentkit.authoring.failures import classify_failure, failure
@@ -14,6 +15,7 @@ from agentkit.contracts.redaction import is_secret_name, mask, printable, safe_n
 from agentkit.contracts.settings import Seconds
 
 __all__ = [
+    "BatchEmbedder",
     "Child",
     "Endpoint",
     "HttpClient",

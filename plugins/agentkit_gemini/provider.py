@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 from urllib.parse import quote, urlsplit
 
-from agentkit import AgentError, Delta, Host, Model, ModelRequest, ModelResponse, hookimpl
-from agentkit.authoring import Endpoint, HttpClient, HttpSettings, Service, dump_json, failure
+from agentkit import AgentError, Delta, Embedder, Host, Model, ModelRequest, ModelResponse, hookimpl
+from agentkit.authoring import BatchEmbedder, Endpoint, HttpClient, HttpSettings, Service, dump_json, failure
 from agentkit_gemini.chunks import ChunkReader
 from agentkit_gemini.requests import encode_request, generation
 
@@ -94,6 +94,17 @@ class GeminiProvider:
         name = name.removeprefix(f"{collection}/")
         path = f"{self.version}/{collection}/{quote(name, safe='', errors='replace')}"
         return GeminiModel(name, self.client, self.origin, self.version, path)
+
+    async def embedder(self, name: str) -> Embedder:
+        name = name.removeprefix("models/")
+        path = f"{self.version}/models/{quote(name, safe='', errors='replace')}:batchEmbedContents"
+
+        async def ask(texts: list[str]) -> object:
+            requests = [{"model": f"models/{name}", "content": {"parts": [{"text": t}]}} for t in texts]
+            reply = await self.client.fetch(path, {"requests": requests})
+            return [entry["values"] for entry in reply["embeddings"]]
+
+        return BatchEmbedder(f"gemini:{name}@{self.client.endpoint.host}", ask, max_texts=100)
 
 
 @hookimpl

@@ -6,8 +6,18 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 
-from agentkit import AgentError, Delta, Host, Model, ModelRequest, ModelResponse, RunContext, hookimpl
-from agentkit.authoring import HttpClient, cannot_send, dump_json, failure, safe_name
+from agentkit import (
+    AgentError,
+    Delta,
+    Embedder,
+    Host,
+    Model,
+    ModelRequest,
+    ModelResponse,
+    RunContext,
+    hookimpl,
+)
+from agentkit.authoring import BatchEmbedder, HttpClient, cannot_send, dump_json, failure, safe_name
 from agentkit_ollama.lines import LineReader
 from agentkit_ollama.requests import encode_request, has_images
 from agentkit_ollama.settings import OllamaSettings, find_endpoint
@@ -31,6 +41,14 @@ class OllamaProvider:
     async def model(self, name: str) -> Model:
         return OllamaModel(name, self)
 
+    async def embedder(self, name: str) -> Embedder:
+        async def ask(texts: list[str]) -> object:
+            with _advising(name):
+                return (await self.client.fetch("/api/embed", {"model": name, "input": texts}))["embeddings"]
+
+        identity = f"ollama:{name.removesuffix(':latest')}@{self.client.endpoint.host}"
+        return BatchEmbedder(identity, ask, max_texts=32)
+
 
 class OllamaModel:
     features = frozenset({"tools", "images", "documents", "output_schema"})  # Of documents, only text.
@@ -46,14 +64,14 @@ class OllamaModel:
         provider = self._provider
         body = encode_request(request, self.name, provider.settings, provider.origin)
         reader = LineReader(request, emit, provider.origin)
-        with self._advising():
+        with _advising(self.name):
             if not self._sees and has_images(request):
                 await self._check_vision(request.run)
             return await provider.client.stream("/api/chat", body, reader.reply, reader.read)
 
     async def probe(self) -> None:
         """Check that the server answers and has this model, without loading it."""
-        with self._advising():
+        with _advising(self.name):
             try:
                 abilities = await self._abilities(None)
             except AgentError as error:
@@ -83,17 +101,18 @@ class OllamaModel:
             raise failure("malformed_response", native=dump_json(shown).decode())
         return found if isinstance(found := shown.get("capabilities"), list) else []
 
-    @contextlib.contextmanager
-    def _advising(self) -> Iterator[None]:
-        try:
-            yield
-        except AgentError as error:
-            # A proxy's or a certificate's fault has better advice of its own.
-            if (hint := _HINTS.get(error.detail or "")) and (
-                error.detail != "transport_failure" or error.hint == failure("transport_failure").hint
-            ):
-                error.hint = hint.format(model=safe_name(self.name))
-            raise
+
+@contextlib.contextmanager
+def _advising(model: str) -> Iterator[None]:
+    try:
+        yield
+    except AgentError as error:
+        # A proxy's or a certificate's fault has better advice of its own.
+        if (hint := _HINTS.get(error.detail or "")) and (
+            error.detail != "transport_failure" or error.hint == failure("transport_failure").hint
+        ):
+            error.hint = hint.format(model=safe_name(model))
+        raise
 
 
 @hookimpl

@@ -9,8 +9,19 @@ from typing import Any, Literal
 
 from pydantic import Field, SecretStr
 
-from agentkit import AgentError, Delta, Host, Limits, Message, Model, ModelRequest, ModelResponse, hookimpl
-from agentkit.authoring import Endpoint, HttpClient, HttpSettings, failure
+from agentkit import (
+    AgentError,
+    Delta,
+    Embedder,
+    Host,
+    Limits,
+    Message,
+    Model,
+    ModelRequest,
+    ModelResponse,
+    hookimpl,
+)
+from agentkit.authoring import BatchEmbedder, Endpoint, HttpClient, HttpSettings, failure
 from agentkit_openai.chunks import ChunkReader
 from agentkit_openai.dialects import FEATURES, Dialect, service
 from agentkit_openai.requests import encode_request
@@ -178,6 +189,24 @@ class OpenAIProvider:
         bound = self.api == "responses" or self.dialect.routes
         origin = f"{self.origin}/{self.api}/{name}" if bound else self.origin
         return OpenAIModel(name, self.client, origin, self.dialect, self.api)
+
+    async def embedder(self, name: str) -> Embedder:
+        async def ask(texts: list[str]) -> object:
+            body = {"model": name, "input": texts, "encoding_format": "float"}
+            entries = (await self.client.fetch("/embeddings", body))["data"]
+            if all(entry.get("index") is None for entry in entries):
+                return [entry["embedding"] for entry in entries]
+            # Servers that are built on protocol buffers leave out an index of 0.
+            entries.sort(key=lambda entry: entry.get("index", 0))
+            if [entry.get("index", 0) for entry in entries] != list(range(len(entries))):
+                raise failure("malformed_response", "the embedder's reply repeats or skips an index")
+            return [entry["embedding"] for entry in entries]
+
+        # A token is at least a byte, so the bytes keep a request under a service's cap on tokens.
+        texts, size = (128, 250_000) if self.dialect.vendor in ("openai", "azure") else (32, 16_000)
+        texts = texts if self.client.endpoint.is_vendor else 32
+        identity = f"openai:{name}@{self.client.endpoint.host}"
+        return BatchEmbedder(identity, ask, max_texts=texts, max_bytes=size)
 
 
 @contextlib.asynccontextmanager
