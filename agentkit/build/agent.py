@@ -10,8 +10,7 @@ from typing_extensions import TypeVar
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.messages import Prompt
 from agentkit.contracts.tools import Tool
-from agentkit.conversations.archive import Conversations
-from agentkit.conversations.keys import check_ids, prefix
+from agentkit.conversations.archive import Conversations, forget_user
 from agentkit.conversations.memory import Memory, Scope
 from agentkit.hosting.ownership import Owner, add_notes, closing_error
 from agentkit.hosting.tasks import cancelling
@@ -67,10 +66,7 @@ class Agent(Generic[T]):
     async def forget(self, *, user: str, tenant: str | None = None) -> None:
         """Erase a user's conversations and memory: those with every agent that shares this one's stores."""
         self._admission.check_open("forget")
-        check_ids("forget", required=("user",), user=user, tenant=tenant)
-        for key in await self._parts.logs.keys(prefix("c", tenant, user), "forget"):
-            await self._parts.logs.delete(key, "forget")
-        await self._parts.memories.call("forget", "erase", prefix("m", tenant, user))
+        await forget_user(self._parts.logs, self._parts.memories, tenant, user)
 
     @overload
     async def run(self, prompt: Prompt | None, **options: Unpack[CommonOptions]) -> RunResult[T]: ...
@@ -84,6 +80,17 @@ class Agent(Generic[T]):
         """Return a complete answer, or raise `AgentError`. Cancelling the caller ends the run."""
         async with self._new_run(prompt, options, watched=False) as run:
             return await run.result()
+
+    @overload
+    async def resume(self, **options: Unpack[CommonOptions]) -> RunResult[T]: ...
+    @overload
+    async def resume(self, *, output: type[U], **options: Unpack[CommonOptions]) -> RunResult[U]: ...
+    @overload
+    async def resume(self, **options: Unpack[RunOptions]) -> RunResult[Any]: ...
+    async def resume(self, **options: Any) -> RunResult[Any]:
+        """Go on with the unfinished run of a `conversation`, in any process. `start(None, ...)` streams it."""
+        result: RunResult[Any] = await self.run(None, **options)
+        return result
 
     @overload
     def start(self, prompt: Prompt | None, **options: Unpack[CommonOptions]) -> Run[T]: ...

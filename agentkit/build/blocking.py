@@ -115,6 +115,16 @@ class SyncAgent(Generic[T]):
         return self._portal.call(lambda: self._agent.run(prompt, **options))
 
     @overload
+    def resume(self, **options: Unpack[CommonOptions]) -> RunResult[T]: ...
+    @overload
+    def resume(self, *, output: type[U], **options: Unpack[CommonOptions]) -> RunResult[U]: ...
+    @overload
+    def resume(self, **options: Unpack[RunOptions]) -> RunResult[Any]: ...
+    def resume(self, **options: Any) -> RunResult[Any]:
+        result: RunResult[Any] = self.run(None, **options)
+        return result
+
+    @overload
     def start(self, prompt: Prompt | None, **options: Unpack[CommonOptions]) -> SyncRun[T]: ...
     @overload
     def start(

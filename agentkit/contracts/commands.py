@@ -98,5 +98,8 @@ def check_command(command: object) -> None:
                 problem = "RespondToApproval takes a call's id, and True or False"
         case _ if type(command) not in _COMMANDS.values():
             problem = f"a command is one of {', '.join(_COMMANDS)}"
+    texts = (getattr(command, name, None) for name in ("issued_by", "note", "reason"))
+    if not problem and not all(isinstance(text, str | None) for text in texts):
+        problem = "issued_by, note and reason are text"
     if problem:
         raise AgentError("invalid_input", problem, operation="intervene")

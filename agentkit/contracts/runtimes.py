@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
-from agentkit.contracts.commands import Command
+from agentkit.contracts.commands import Command, RespondToApproval
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.messages import Message, ToolCall
 from agentkit.contracts.models import ModelResponse
@@ -33,6 +33,18 @@ class RunSpec(Protocol):
         """This run's messages so far, the prompt first."""
 
     @property
+    def open_calls(self) -> Sequence[ToolCall]:
+        """The calls in `messages` that have no result, as when a run is resumed."""
+
+    @property
+    def unread(self) -> Sequence[Message]:
+        """Messages that `steer` took in, and the next `call_model` will send."""
+
+    @property
+    def session_id(self) -> str | None:
+        """The runtime's own id for this conversation, if an earlier run kept one."""
+
+    @property
     def tools(self) -> Sequence[Tool]: ...
 
     @property
@@ -57,6 +69,18 @@ class RunSpec(Protocol):
     async def call_tools(self, calls: Sequence[ToolCall]) -> None:
         """Run the agent's tools for these calls, in parallel, and record one result for each."""
 
+    def steer(self, command: Command) -> None:
+        """Apply a command to `call_model`, `call_tools` and `approve`. A decision nobody awaits is `conflict`."""
+
+    async def approve(self, call: ToolCall) -> RespondToApproval:
+        """Decide on a call that the runtime will carry out itself: by the agent's policy or, with none, by asking.
+
+        The answer to a question arrives through `steer`. If the run may not wait for it, the run ends.
+        """
+
+    async def keep_session_id(self, session_id: str | None) -> None:
+        """Store `session_id` for the conversation's later runs."""
+
     async def accept(self, answer: str) -> bool:
         """Whether an answer fits the output type. If not, a correction is recorded, while any are left."""
 
@@ -76,7 +100,12 @@ class RuntimeSession(Protocol):
 
 
 class Runtime(Protocol):
-    """Carries out runs. With `accepts_tools = False`, on it or on its plugin, giving it tools is an error."""
+    """Carries out runs.
+
+    Optional members: `accepts_tools = False`, on it or on its plugin, makes giving it tools an error;
+    `resumable = True` says that it can go on from a resumed run's `messages`; `fixed_capabilities = True` says
+    that no session narrows them or refuses a command, so that one can be accepted before the session begins.
+    """
 
     @property
     def capabilities(self) -> frozenset[str]:

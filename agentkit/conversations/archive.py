@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import Any
 
+from agentkit.contracts.errors import AgentError, combine
 from agentkit.contracts.messages import Message, ToolCall
+from agentkit.conversations.access import Access
 from agentkit.conversations.keys import check_ids, conversation_key, prefix
 from agentkit.conversations.logs import Logs
 from agentkit.conversations.transcript import Transcript
@@ -52,3 +55,21 @@ class Conversations:
         self._check_open(_OPERATION)
         check_ids(_OPERATION, required=("conversation",), conversation=conversation, user=user, tenant=tenant)
         return conversation_key(tenant, user, self._agent, conversation)
+
+
+async def forget_user(logs: Logs, memories: Access, tenant: str | None, user: str) -> None:
+    """A failure is raised only after all else has been erased."""
+    check_ids("forget", required=("user",), user=user, tenant=tenant)
+    failures: list[AgentError] = []
+
+    async def attempt(step: Awaitable[Any]) -> Any:
+        try:
+            return await step
+        except AgentError as exc:
+            failures.append(exc)
+
+    for key in await attempt(logs.keys(prefix("c", tenant, user), "forget")) or ():
+        await attempt(logs.delete(key, "forget"))
+    await attempt(memories.call("forget", "erase", prefix("m", tenant, user)))
+    if failures:
+        raise combine(failures[:10])

@@ -3,29 +3,46 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 
 class Clock:
-    """It runs while nothing holds it, and begins with one hold: that of the queue."""
+    """It stands still until `start()`, and while all of the run's work waits for a person."""
 
     def __init__(self, seconds: float, expire: Callable[[], None]) -> None:
         self._left, self._expire = seconds, expire
-        self._holds = 1
+        self._on = False
+        self._busy = 0
         self._timer: asyncio.TimerHandle | None = None
 
     @property
     def left(self) -> float:
         return self._timer.when() - asyncio.get_running_loop().time() if self._timer else self._left
 
-    def hold(self) -> None:
-        self._holds += 1
-        if self._timer:
+    def start(self) -> None:
+        self._on = True
+        self.count(1)
+
+    def stop(self) -> None:
+        self._on = False
+        self.count(0)
+
+    def count(self, change: int) -> None:
+        """Note that more or fewer of the run's tasks are at work."""
+        self._busy += change
+        if self._on and self._busy > 0:
+            self._timer = self._timer or asyncio.get_running_loop().call_later(self._left, self._expire)
+        elif self._timer:
             self._left = self.left
             self._timer.cancel()
             self._timer = None
 
-    def release(self) -> None:
-        self._holds -= 1
-        if not self._holds:
-            self._timer = asyncio.get_running_loop().call_later(self._left, self._expire)
+    @contextlib.contextmanager
+    def idle(self) -> Iterator[None]:
+        """The calling task waits for a person, or for other tasks that count for themselves."""
+        self.count(-1)
+        try:
+            yield
+        finally:
+            self.count(1)

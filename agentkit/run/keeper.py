@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Keeper:
-    """Does nothing for a run that has no conversation."""
+    """A run that has no conversation is saved only if it is suspended, under an id that is made up then."""
 
     def __init__(self, state: RunState) -> None:
         self._state = state
@@ -25,6 +25,7 @@ class Keeper:
         self.key = None if self.conversation is None else self._key_of(self.conversation)
         self.recorder: Recorder | None = None
         self._transcript: Transcript | None = None
+        self._unsaved: list[tuple[str, dict[str, Any]]] = []
 
     async def read(self) -> Transcript | None:
         if self.key:
@@ -64,6 +65,8 @@ class Keeper:
     def note(self, type: str, **fields: Any) -> None:
         if self.recorder:
             self.recorder.note(type, **fields)
+        elif self.key is None:
+            self._unsaved.append((type, fields))
 
     async def save(self) -> None:
         """Make the noted steps durable."""
@@ -73,6 +76,10 @@ class Keeper:
 
     async def end(self, status: str, timeout: float) -> None:
         """Record how the run ended. A second call corrects the first."""
+        if status == "suspended" and not (self._state.approvals.pending and self._state.agent.resumable):
+            status = "error"  # Nothing could resume it, and it must not block the conversation.
+        if status == "suspended" and self.key is None:
+            self._make_up_conversation()
         if self.recorder and not self.recorder.failure:
             self.recorder.note("end", status=status)
             try:
@@ -94,6 +101,15 @@ class Keeper:
         except AgentError as exc:
             self._state.scope.end(error=exc)
             raise
+
+    def _make_up_conversation(self) -> None:
+        state = self._state
+        self.conversation = state.run.run_id
+        self.key = self._key_of(self.conversation)
+        self.recorder = Recorder(state.agent.logs, Transcript(self.key), self.conversation, state.run.run_id)
+        self.note("begin", history=state.request.history or None)
+        for type, fields in self._unsaved:
+            self.note(type, **fields)
 
     def _key_of(self, conversation: str) -> str:
         run, agent = self._state.run, self._state.agent

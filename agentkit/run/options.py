@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
+from agentkit.contracts.commands import RespondToApproval
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, combine, did_you_mean
 from agentkit.contracts.messages import File, Message, Text, ToolCall, ToolResult
@@ -33,7 +34,7 @@ class CommonOptions(TypedDict, total=False):
     tenant: str | None
     history: Sequence[Message] | None
     context: Any
-    decisions: Mapping[str, bool] | None
+    decisions: Mapping[str, bool | RespondToApproval] | None
     on_approval: Literal["wait", "suspend"] | None
     attempt: int
     instructions: Instructions | None
@@ -62,6 +63,7 @@ class RunRequest:
     settings: ModelSettings
     limits: Limits
     output: Output | None
+    decisions: tuple[RespondToApproval, ...]
     options: RunOptions
 
 
@@ -75,7 +77,12 @@ def _is_names(value: Any) -> bool:
 
 def _is_decisions(value: Any) -> bool:
     return isinstance(value, Mapping) and all(
-        isinstance(k, str) and isinstance(v, bool) for k, v in value.items()
+        isinstance(k, str)
+        and (
+            isinstance(v, bool)
+            or (isinstance(v, RespondToApproval) and v.call_id == k and isinstance(v.approve, bool))
+        )
+        for k, v in value.items()
     )
 
 
@@ -84,7 +91,7 @@ _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
         lambda v: isinstance(v, Sequence) and set(map(type, v)) <= {Message} and v != "",
         "a list of Message",
     ),
-    "decisions": (_is_decisions, "a mapping of call ids to True or False"),
+    "decisions": (_is_decisions, "a mapping of call ids to True, False or a RespondToApproval for that id"),
     "on_approval": (lambda v: v in ("wait", "suspend"), '"wait" or "suspend"'),
     "attempt": (lambda v: type(v) is int and v >= 0, "a whole number"),
     "instructions": (lambda v: isinstance(v, str) or callable(v), "text, or a function of the RunContext"),
@@ -108,8 +115,18 @@ def check_request(prompt: object, options: RunOptions, agent: AgentParts) -> Run
     if agent.recall and options.get("user") is None:
         raise invalid_input("user: is required, since this agent recalls a user's memory", hint="Pass user=.")
     history = tuple(options.get("history") or ())
-    if prompt is not None:
-        _check_pairs(history)
+    _check_pairs(history)
+    decisions = (options.get("decisions") or {}).items()
+    if prompt is None:
+        _check_resumption(options, agent)
+    elif decisions:
+        raise AgentError(
+            "conflict",
+            "decisions: a new prompt has no calls to decide on",
+            operation="run",
+            phase="config",
+            hint="Use resume().",
+        )
     own_limits = _changed(limits, options.get("limits"), "limits")
     for name in _AGENT_WIDE:
         if getattr(own_limits, name) != getattr(limits, name):
@@ -122,8 +139,21 @@ def check_request(prompt: object, options: RunOptions, agent: AgentParts) -> Run
         _changed(settings, options.get("model_settings"), "model_settings"),
         own_limits,
         agent.output if options.get("output") is None else _output(options["output"]),
+        tuple(
+            [RespondToApproval(id, given) if isinstance(given, bool) else given for id, given in decisions]
+        ),
         options,
     )
+
+
+def _check_resumption(options: RunOptions, agent: AgentParts) -> None:
+    if options.get("conversation") is None:
+        raise invalid_input("there is no prompt, and no conversation to resume")
+    if not agent.resumable:
+        message, hint = f"{agent.runtime.label}: cannot resume a run", "Send the conversation a new prompt."
+        raise AgentError(
+            "unsupported", message, detail="capability_not_supported", operation="run", hint=hint
+        )
 
 
 def _output(given: Any) -> Output | None:

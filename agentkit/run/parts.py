@@ -39,3 +39,7 @@ class AgentParts:
     recall: Recall | None
     approval: ApprovalPolicy | None
     runtime: Component
+
+    @property
+    def resumable(self) -> bool:
+        return bool(getattr(self.runtime.value, "resumable", False))

@@ -26,7 +26,8 @@ class Attempt(Protocol):
     def shown(self) -> bool:
         """Whether a reader may have seen some of it, which another attempt would repeat."""
 
-    def forget(self) -> None: ...
+    async def start_over(self) -> None:
+        """Forget it, and return when another may be made."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,7 @@ class Retrying:
                 _log.info("Trying again in %.1f s. %s", wait, error.message)
             failures += 1
             await asyncio.sleep(wait)
-            self.attempt.forget()
+            await self.attempt.start_over()
 
 
 def _wait(error: AgentError, failures: int) -> float:
@@ -78,7 +79,7 @@ class Fallback:
         for model in self.models:
             if errors:
                 _log.warning("Falling back to %s. %s", safe_name(model.name), errors[-1].message)
-                self.attempt.forget()
+                await self.attempt.start_over()
             try:
                 return await model.complete(request, emit)
             except AgentError as error:

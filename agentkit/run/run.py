@@ -8,13 +8,13 @@ from typing import Any, Generic, Self
 
 from typing_extensions import TypeVar
 
-from agentkit.contracts.commands import Cancel, Command, check_command
+from agentkit.contracts.commands import Command
 from agentkit.contracts.errors import AgentError, classify
-from agentkit.contracts.events import AnyEvent, Intervened, Started
+from agentkit.contracts.events import AnyEvent, Started
 from agentkit.contracts.messages import Message
-from agentkit.contracts.runtimes import RuntimeSession
 from agentkit.hosting.tasks import Outcome, must_pass, outcome, see_through, spawn, wait_for_all
 from agentkit.run.admission import Admission, Ticket
+from agentkit.run.control import Control
 from agentkit.run.ending import RunResult, conclude
 from agentkit.run.feed import Reader
 from agentkit.run.middleware import around
@@ -31,7 +31,7 @@ class Run(Generic[T]):
         self._scope = state.scope
         self._ticket = Ticket(admission, state.scope.cancel, state.keeper.key)
         self._carried_out = False
-        self._session: RuntimeSession | None = None
+        self._control = Control(state)
         self._task: asyncio.Task[Outcome] | None = None
 
     @property
@@ -41,8 +41,7 @@ class Run(Generic[T]):
     @property
     def capabilities(self) -> frozenset[str]:
         """The commands that this run takes."""
-        offered = frozenset(self._state.agent.runtime.value.capabilities)
-        return offered.intersection(self._session.capabilities) if self._session else offered
+        return self._control.capabilities
 
     async def __aenter__(self) -> Self:
         self._begin()
@@ -71,18 +70,8 @@ class Run(Generic[T]):
 
     async def intervene(self, command: Command) -> None:
         """Steer the run. Returns once the command is accepted."""
-        check_command(command)
         self._begin()
-        if command.capability not in self.capabilities:
-            message = f"this run cannot take {type(command).__name__}"
-            raise AgentError("unsupported", message, detail="capability_not_supported", operation="intervene")
-        if self._scope.ended:
-            raise AgentError("closed", "the run has finished", operation="intervene")
-        if self._session:
-            await self._session.intervene(command)
-        self._state.feed.add(Intervened, {"command": command})
-        if isinstance(command, Cancel):
-            self._scope.cancel("it was told to", command.reason)
+        await self._control.take(command)
 
     def _begin(self) -> asyncio.Task[Outcome]:
         if self._task is None:
@@ -97,7 +86,7 @@ class Run(Generic[T]):
         state, scope = self._state, self._scope
         try:
             await self._ticket.wait()
-            scope.clock.release()
+            scope.clock.start()
             carry_out = around(state.agent.middleware, "around_run", self._carry_out, state.run)
             output = await carry_out(state.request.prompt)
             await state.close_with(output)
@@ -118,8 +107,11 @@ class Run(Generic[T]):
         try:
             await state.prepare(prompt)
             async with state.agent.runtime.get().start(state) as session:
-                self._session = session
-                output = await session.result()
+                await self._control.attach(session)
+                try:
+                    output = await session.result()
+                finally:
+                    self._control.answered = True
         except BaseException as exc:
             raise (exc if must_pass(exc) else self._classified(exc)) from None
         return state.answers.value(output) if state.answers and isinstance(output, str) else output
@@ -135,6 +127,7 @@ class Run(Generic[T]):
         except asyncio.CancelledError:  # The event loop is shutting down.
             self._scope.cancel("its task was cancelled")
         try:
+            await self._control.settle()
             return await conclude(self._state)
         finally:
             self._state.feed.closed = True

@@ -21,6 +21,8 @@ class Scope:
         self.clock = Clock(limits.timeout, self._time_out)
         self.verdict: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         self.ended = False
+        self.foregone: AgentError | None = None
+        """The verdict, whatever else happens before it is given."""
         self._limits = limits
         self._tasks: dict[asyncio.Task[Outcome], tuple[str, asyncio.Task[Any] | None]] = {}
         self._unwinding: list[asyncio.Task[Outcome]] = []
@@ -42,9 +44,9 @@ class Scope:
         """Settle how the run ends. The first verdict stands."""
         if self.ended:
             return
-        self.ended = True
+        self.ended, error = True, self.foregone or error
         self.verdict.set_result(Outcome(value, error))
-        self.clock.hold()
+        self.clock.stop()
         for task, (_, starter) in self._tasks.items():
             if task.cancelling() and starter and starter.done():  # Such as a tool that timed out.
                 self._unwinding.append(task)

@@ -7,26 +7,29 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from agentkit.contracts.commands import Command, RespondToApproval
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, classify
-from agentkit.contracts.events import MessageAdded
+from agentkit.contracts.events import Intervened, MessageAdded
 from agentkit.contracts.jsonio import dump_json
 from agentkit.contracts.messages import Message, ToolCall
 from agentkit.contracts.models import ModelRequest, ModelResponse
 from agentkit.contracts.settings import Limits
 from agentkit.contracts.tools import Tool
 from agentkit.contracts.usage import Usage
-from agentkit.conversations.recorder import Recorder
 from agentkit.conversations.transcript import add_message, open_calls
 from agentkit.hosting.tasks import must_pass
 from agentkit.run.answers import Answers
+from agentkit.run.approvals import Approvals
 from agentkit.run.budget import Budget
 from agentkit.run.feed import Feed
 from agentkit.run.keeper import Keeper
-from agentkit.run.options import RunRequest, invalid_input
+from agentkit.run.opening import open_run
+from agentkit.run.options import RunRequest
 from agentkit.run.parts import AgentParts
 from agentkit.run.past import Past
 from agentkit.run.scope import Scope
+from agentkit.run.steering import Steering
 from agentkit.run.tool_calls import result_message
 from agentkit.run.tool_runner import ToolRunner
 from agentkit.run.turns import Turns
@@ -54,6 +57,15 @@ class RunState:
         self.output = request.output
         self.answers = Answers(self.output, request.limits.output_retries) if self.output else None
         self.keeper = Keeper(self)
+        self.steering = Steering(self)
+        self.steer, self.unread = self.steering.apply, self.steering.unread
+        self.approvals = Approvals(
+            self, wait=(options.get("on_approval") or ("wait" if watched else "suspend")) == "wait"
+        )
+        self.origin = self.run.run_id
+        """The run that was given the prompt. `continues` is the one that this run resumes, if any."""
+        self.continues: str | None = None
+        self.started: set[str] = set()
         self.concluded = False
         self.instructions: str | None = None
         self.history: Sequence[Message] = request.history
@@ -72,12 +84,32 @@ class RunState:
     def output_schema(self) -> Mapping[str, Any] | None:
         return self.output.schema if self.output else None
 
+    @property
+    def open_calls(self) -> Sequence[ToolCall]:
+        return open_calls(self.messages)
+
+    @property
+    def session_id(self) -> str | None:
+        return self.keeper.recorder.transcript.kept.get(self._session_name) if self.keeper.recorder else None
+
+    @property
+    def _session_name(self) -> str:
+        return f"{self.agent.name}/{self.agent.runtime.label}"
+
+    async def keep_session_id(self, session_id: str | None) -> None:
+        self.keeper.note("kept", name=self._session_name, value=session_id)
+        await self.keeper.save()
+
+    def note_command(self, command: Command) -> None:
+        self.feed.add(Intervened, {"command": command})
+
+    async def approve(self, call: ToolCall) -> RespondToApproval:
+        return await self._tool_runner.approve_foreign(call)
+
     async def prepare(self, prompt: Message | None) -> None:
         """Gather what the runtime needs."""
         options = self.request.options
-        if prompt is None:
-            raise invalid_input("there is no prompt, and no run to resume")
-        await self._begin(prompt)
+        await open_run(self, prompt)
         named = options.get("model")
         if models := self.agent.models if named is None else [await self.agent.find_model(named)]:
             if self.limits.cost is not None:
@@ -88,23 +120,9 @@ class RunState:
         self.tools, self._tool_runner = tuple(tools.values()), ToolRunner(self, tools)
         self.instructions = await self._read_instructions()
         self._lead = (Message("system", self.instructions),) if self.instructions else ()
-        if self._past:
-            await self._past.fit()
-
-    async def _begin(self, prompt: Message) -> None:
-        """Read the conversation and the memory, and only then write the prompt."""
-        self.add(prompt)
-        await self.keeper.read()
-        recalled = await self.agent.recall.messages(self.run, prompt.text) if self.agent.recall else ()
-        self.history = (*self.history, *recalled) if recalled else self.history
-
-        def begin(recorder: Recorder) -> None:
-            recorder.note("begin", history=self.request.history or None)
-            recorder.note("message", message=self.messages[0])
-
-        await self.keeper.join(begin)
         if self.keeper.recorder:
             self._past = Past(self, self.keeper.recorder, self.history)
+            await self._past.fit()
 
     async def record(self, message: Message) -> None:
         self.scope.check_live()
@@ -128,11 +146,16 @@ class RunState:
         self.budget.add(model, usage)
 
     async def call_model(self) -> ModelResponse:
-        self.scope.check_live()
+        response = await self.steering.turn(self._take_turn)
+        # It is saved with whatever comes next: its first tool's start, or the run's end.
+        return ModelResponse(self.add(response.message, response.usage), response.finish, response.usage)
+
+    async def _take_turn(self) -> ModelResponse:
         turns = self._need_model()
+        turns.forget()
         self.budget.take_turn()
         try:
-            response = await turns.take(self._next_request())
+            return await turns.take(self._next_request())
         except AgentError as exc:
             if (
                 exc.detail != "context_overflow"
@@ -140,9 +163,7 @@ class RunState:
                 or not (self._past and await self._past.shrink())
             ):
                 raise
-            response = await turns.take(self._next_request())
-        # It is saved with whatever comes next: its first tool's start, or the run's end.
-        return ModelResponse(self.add(response.message, response.usage), response.finish, response.usage)
+        return await turns.take(self._next_request())
 
     async def ask_aside(self, messages: Sequence[Message]) -> str:
         """Ask the model something that is no turn of the run, and is not shown."""
@@ -152,7 +173,8 @@ class RunState:
         )
 
     async def call_tools(self, calls: Sequence[ToolCall]) -> None:
-        await self._tool_runner.answer(calls)
+        if calls:
+            await self._tool_runner.answer(calls)
 
     async def accept(self, answer: str) -> bool:
         if correction := self.answers.correction(answer) if self.answers else None:
@@ -162,7 +184,7 @@ class RunState:
     async def close_with(self, output: Any) -> None:
         """Make the messages end with the answer, also where a runtime or a middleware has not recorded one."""
         if not self.messages and self.request.prompt:
-            await self._begin(self.request.prompt)
+            await open_run(self, self.request.prompt)
         for call in open_calls(self.messages):  # No provider takes a history that has one.
             self.add(result_message(self._tool_runner.last_word(call)))
         last = self.messages[-1] if self.messages else None

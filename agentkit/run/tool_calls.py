@@ -6,6 +6,7 @@ import functools
 import logging
 import os
 import traceback
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,9 +16,13 @@ from agentkit.contracts.events import ToolProgress
 from agentkit.contracts.jsonio import copy_json, dump_json, utf8_size
 from agentkit.contracts.messages import File, Message, Text, ToolCall, ToolResult
 from agentkit.contracts.redaction import safe_name
+from agentkit.contracts.tools import Tool
+from agentkit.conversations.transcript import OUTCOME_UNKNOWN
 from agentkit.run.feed import Feed
 
 _log = logging.getLogger("agentkit")
+
+Finished = tuple[ToolResult, AgentError | None]
 
 NOT_RUN = "Error: not run. The run ended before this call began."
 
@@ -94,6 +99,37 @@ def returned(call: ToolCall, value: Any) -> tuple[ToolResult, AgentError | None]
         error = tool_failure(call, "integration", what, hint=hint, native=exc)
         _log.warning("%s. %s", error.message, hint)
         return error_result(call, f"Error: the tool ran, but {what}."), error
+
+
+def refusal(call: ToolCall, tools: Mapping[str, Tool], *, cut_off: bool) -> Finished | None:
+    """The result of a call that cannot run. One that a crash has `cut_off` runs again only if that is safe."""
+    if cut_off and not (call.name in tools and tools[call.name].repeatable):
+        return error_result(call, OUTCOME_UNKNOWN), tool_failure(
+            call, "integration", "its outcome is unknown", detail="outcome_unknown"
+        )
+    if call.name not in tools:
+        text = f"Error: unknown tool {safe_name(call.name)}. Available: {', '.join(tools) or 'none'}."
+        # The name is the model's own text, so the error leaves it out.
+        message = "the model called an unknown tool"
+        return error_result(call, text), AgentError(
+            "invalid_input", message, operation="run", phase="tool", native=call.name
+        )
+    if call.malformed is not None:
+        error = tool_failure(call, "invalid_input", "its arguments are no JSON object", native=call.malformed)
+        return error_result(
+            call, "Error: invalid arguments: they are not a valid JSON object. Try again."
+        ), error
+    return None
+
+
+def denied(call: ToolCall, note: str | None) -> Finished:
+    text = "Error: denied. This call is not allowed." + (f" Note: {note}" if note else "")
+    return error_result(call, text), tool_failure(call, "denied", "was denied")
+
+
+def timed_out(call: ToolCall, seconds: float) -> Finished:
+    text = f"Error: timeout. The tool timed out after {seconds:g} s, and may yet take effect."
+    return error_result(call, text), tool_failure(call, "timeout", f"took over {seconds:g} s")
 
 
 def tool_failure(call: ToolCall, kind: str, what: str, **fields: Any) -> AgentError:

@@ -50,6 +50,10 @@ class Turns:
     def forget(self) -> None:
         self.unfinished, self._streamed = [], False
 
+    async def start_over(self) -> None:
+        await self._state.steering.hold()
+        self.forget()
+
     async def take(self, request: ModelRequest) -> ModelResponse:
         """Return a whole reply, whose calls have ids that are new to the conversation."""
         self.forget()

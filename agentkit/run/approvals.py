@@ -1,0 +1,106 @@
+"""Whether a tool call may run: by a policy, or by a person's decision."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from agentkit.contracts.commands import RespondToApproval
+from agentkit.contracts.context import ToolContext
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.events import ApprovalRequested
+from agentkit.contracts.messages import ToolCall
+from agentkit.contracts.redaction import safe_name
+from agentkit.contracts.tools import ApprovalPolicy
+from agentkit.run.tool_calls import detached
+
+if TYPE_CHECKING:
+    from agentkit.run.state import RunState
+
+
+class Suspended(Exception):
+    """A call cannot go on in this run. Its run suspends once the other calls have finished."""
+
+
+class Approvals:
+    """`pending` are the calls that the run will be suspended for."""
+
+    def __init__(self, state: RunState, *, wait: bool) -> None:
+        self.pending: list[ToolCall] = []
+        self.decided: dict[str, RespondToApproval] = {}
+        self.open: set[str] = set()
+        self._state, self._wait = state, wait
+        self._news = asyncio.Event()
+
+    async def decide(
+        self, call: ToolCall, policy: ApprovalPolicy | None, context: ToolContext
+    ) -> RespondToApproval:
+        """Only True approves, and no policy overrules a person's refusal. What a policy raises is raised."""
+        if (known := self.decided.get(call.id)) and not known.approve:
+            return known
+        verdict: Any = policy in (None, "allow") or policy
+        if callable(policy):
+            verdict = policy(detached(call), context)
+            verdict = await verdict if inspect.isawaitable(verdict) else verdict
+        if isinstance(verdict, str) and verdict == "ask":
+            return (await self.ask([call]))[0]
+        return RespondToApproval(call.id, verdict is True)
+
+    async def ask(self, calls: Sequence[ToolCall], within: str | None = None) -> list[RespondToApproval]:
+        """Return a decision on each call, or raise `Suspended`. They may be another run's, made `within` a call."""
+        state = self._state
+        if undecided := [call for call in calls if call.id not in self.decided]:
+            for call in undecided:
+                state.keeper.note("asked", call=call, within=within)
+            await state.keeper.save()
+            undecided = [call for call in undecided if call.id not in self.decided]
+            for call in undecided:
+                (self.open.add if self._wait else self.open.discard)(call.id)
+                state.feed.add(ApprovalRequested, {"call": detached(call)})
+            if undecided and not self._wait:
+                self.pending += undecided
+                raise Suspended
+        try:
+            while any(call.id not in self.decided for call in calls):
+                with state.scope.clock.idle():
+                    await self._news.wait()
+        finally:
+            self.open.difference_update(call.id for call in calls)
+        return [self.decided[call.id] for call in calls]
+
+    def respond(self, decision: RespondToApproval) -> None:
+        if decision.call_id not in self.open:
+            raise not_awaited("intervene")
+        self.open.remove(decision.call_id)
+        self.decided[decision.call_id] = decision
+        self._state.keeper.note("decided", **stored_form(decision))
+        self._news.set()
+        self._news = asyncio.Event()
+
+    def suspension(
+        self, hint: str = "Decide on error.pending, and pass the decisions to resume()."
+    ) -> AgentError:
+        names = ", ".join(dict.fromkeys(safe_name(call.name) for call in self.pending))
+        error = AgentError(
+            "approval_required", f"approval is needed for {names}", operation="run", phase="tool", hint=hint
+        )
+        error.pending = tuple(map(detached, self.pending))
+        return error
+
+
+def stored_form(decision: RespondToApproval) -> dict[str, Any]:
+    return {
+        "call_id": decision.call_id,
+        "approve": decision.approve,
+        "note": decision.note,
+        "by": decision.issued_by,
+    }
+
+
+def not_awaited(operation: str) -> AgentError:
+    message = "no call of that id awaits approval: it is unknown, or has been decided"
+    return AgentError(
+        "conflict", message, operation=operation, hint="conversations.pending() lists those that do."
+    )

@@ -1,0 +1,99 @@
+"""Taking commands to a run's session, within its capabilities, and recording those that it accepts."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+
+from agentkit.contracts.commands import Cancel, Command, RespondToApproval, check_command
+from agentkit.contracts.errors import AgentError, classify
+from agentkit.contracts.runtimes import RuntimeSession
+from agentkit.hosting.tasks import must_pass, wait_for_all
+from agentkit.run.state import RunState
+
+_LONGEST_WAIT = 1.0
+
+
+class Control:
+    """The same for every runtime."""
+
+    def __init__(self, state: RunState) -> None:
+        self._state = state
+        self._session: RuntimeSession | None = None
+        self._attached = asyncio.get_running_loop().create_future()
+        self._early: list[Command] = []
+        self._on_the_way: set[asyncio.Future[None]] = set()
+        self.answered = False
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        offered = frozenset(self._state.agent.runtime.value.capabilities)
+        return offered.intersection(self._session.capabilities) if self._session else offered
+
+    async def attach(self, session: RuntimeSession) -> None:
+        """Give a new session the commands that were accepted before it began."""
+        while self._early:
+            await session.intervene(self._early.pop(0))
+        self._session = session
+        self._attached.set_result(None)
+
+    async def settle(self) -> None:
+        """Let a command that is being accepted as the run ends have its record first."""
+        await wait_for_all(self._on_the_way, _LONGEST_WAIT)
+
+    async def take(self, command: Command) -> None:
+        check_command(command)
+        state, scope = self._state, self._state.scope
+        self._check(command)
+        if isinstance(command, Cancel):
+            await self._cancel(command)
+            return
+        fixed = getattr(state.agent.runtime.value, "fixed_capabilities", False)
+        if self._session is None and (not fixed or isinstance(command, RespondToApproval)):
+            await asyncio.wait([self._attached, scope.verdict], return_when=asyncio.FIRST_COMPLETED)
+            self._check(command)
+        if self._session:
+            await self._pass_on(self._session, command)
+        else:
+            self._early.append(command)
+            state.note_command(command)
+
+    def _check(self, command: Command) -> None:
+        if command.capability not in self.capabilities:
+            message = f"this run cannot take {type(command).__name__}"
+            hint = "run.capabilities has what it can take."
+            raise AgentError(
+                "unsupported", message, detail="capability_not_supported", operation="intervene", hint=hint
+            )
+        if self._state.scope.ended or (self.answered and not isinstance(command, Cancel)):
+            raise AgentError("closed", "the run has finished", operation="intervene")
+
+    async def _pass_on(self, session: RuntimeSession, command: Command) -> None:
+        self._on_the_way.add(done := asyncio.get_running_loop().create_future())
+        try:
+            await session.intervene(command)
+            self._state.note_command(command)
+        except BaseException as exc:
+            if must_pass(exc) or (isinstance(exc, AgentError) and exc.operation == "intervene"):
+                raise
+            raise classify(
+                exc, operation="intervene", phase="request", component=self._state.agent.runtime.label
+            ) from None
+        finally:
+            self._on_the_way.remove(done)
+            done.set_result(None)
+
+    async def _cancel(self, command: Cancel) -> None:
+        """The session hears of it first, but whatever it then does or says, the run is cancelled."""
+        scope = self._state.scope
+        scope.foregone = scope.foregone or AgentError(
+            "cancelled", "the run was cancelled: it was told to", operation="run", native=command.reason
+        )
+        self._state.note_command(command)
+        try:
+            if self._session and not self.answered:
+                with contextlib.suppress(Exception):
+                    async with asyncio.timeout(min(_LONGEST_WAIT, self._state.limits.close_timeout)):
+                        await self._session.intervene(command)
+        finally:
+            scope.end()

@@ -1,0 +1,78 @@
+"""The start of a run: with a new prompt, or where an earlier run was suspended or cut off."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.messages import Message
+from agentkit.conversations.recorder import Recorder
+from agentkit.conversations.transcript import StoredRun, Transcript
+from agentkit.run.approvals import not_awaited, stored_form
+
+if TYPE_CHECKING:
+    from agentkit.run.state import RunState
+
+
+async def open_run(state: RunState, prompt: Message | None) -> None:
+    """Read the conversation and the memory, and only then write anything."""
+    if prompt:
+        prompt = state.add(prompt)
+    transcript = await state.keeper.read()
+    recalled: list[Message] = []
+    if state.agent.recall:
+        asked = [prompt] if prompt else _unfinished(transcript).messages
+        recalled = await state.agent.recall.messages(state.run, asked[0].text if asked else "")
+    if prompt:
+        await state.keeper.join(lambda recorder: _begin(state, recorder, prompt))
+    else:
+        await state.keeper.join(lambda recorder: _continue(state, recorder))
+        _restore(state)
+    if recalled:
+        state.history = (*state.history, *recalled)
+
+
+def _begin(state: RunState, recorder: Recorder, prompt: Message) -> None:
+    runs = recorder.transcript.runs
+    if runs and runs[-1].status == "suspended":
+        hint = "Resume it with decisions, or delete the conversation."
+        error = AgentError(
+            "conflict", "the conversation has a suspended run", operation="run", phase="history", hint=hint
+        )
+        error.pending = tuple(runs[-1].pending())
+        raise error
+    recorder.note("begin", history=state.request.history or None)
+    recorder.note("message", message=prompt)
+
+
+def _continue(state: RunState, recorder: Recorder) -> None:
+    """The decisions are written with the takeover, so that of two processes only one can make them."""
+    stored, decisions = _unfinished(recorder.transcript), state.request.decisions
+    if not {decision.call_id for decision in decisions} <= {call.id for call in stored.pending()}:
+        raise not_awaited("run")
+    state.continues = stored.latest
+    recorder.note("begin", resumes=stored.latest)
+    for decision in decisions:
+        recorder.note("decided", **stored_form(decision))
+
+
+def _restore(state: RunState) -> None:
+    assert state.keeper.recorder
+    stored = state.keeper.recorder.transcript.runs[-1]
+    state.origin, state.history = stored.id, stored.history
+    state.messages += stored.messages
+    state.started |= stored.started
+    state.steering.unread += stored.unread
+    state.approvals.decided |= stored.decided
+    state.approvals.open |= {call.id for call in stored.pending()}
+    for decision in state.request.decisions:
+        state.note_command(decision)
+
+
+def _unfinished(transcript: Transcript | None) -> StoredRun:
+    if not (transcript and transcript.runs) or transcript.runs[-1].status == "completed":
+        message, hint = "the conversation has no unfinished run", "Check conversation, user and tenant."
+        raise AgentError(
+            "conflict", message, detail="nothing_to_resume", operation="run", phase="history", hint=hint
+        )
+    return transcript.runs[-1]
