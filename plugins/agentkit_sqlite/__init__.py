@@ -1,0 +1,61 @@
+"""The store `sqlite`: logs in one file, which any number of processes on a machine may share."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+from pydantic import Field, field_validator
+from pydantic_core import PydanticCustomError
+
+import agentkit
+from agentkit.authoring import Seconds
+from agentkit_sqlite import logs
+from agentkit_sqlite.database import Database
+from agentkit_sqlite.worker import Worker
+
+__all__ = ["agentkit_open_store"]
+
+
+class Settings(agentkit.Settings):
+    """Conversations in a SQLite file."""
+
+    path: Path = Field(description="The file, on a local disk. It is made if absent, with its folders.")
+    busy_timeout: Seconds = Field(default=30, description="How long a call waits for another process's lock.")
+
+    @field_validator("path", mode="before")
+    @classmethod
+    def _names_a_file(cls, value: object) -> object:
+        if str(value).strip() in ("", ":memory:") or "\0" in str(value):
+            raise PydanticCustomError("file", "should name a file; the store `memory` is the one without")
+        return value
+
+
+class SqliteStore:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+
+    async def append(self, key: str, entries: Sequence[bytes], *, expected: int) -> None:
+        if not await self._worker.call(logs.append, key, [*map(bytes, entries)], expected):
+            raise agentkit.AgentError("conflict", "the log does not end where it was expected to")
+
+    async def read(self, key: str, *, start: int = 0, limit: int = 1000) -> agentkit.LogPage:
+        return await self._worker.call(logs.read, key, start, limit)
+
+    async def truncate(self, key: str, *, before: int) -> None:
+        await self._worker.call(logs.truncate, key, before)
+
+    async def keys(self, prefix: str, *, after: str = "", limit: int = 100) -> Sequence[str]:
+        return await self._worker.call(logs.keys, prefix, after, limit)
+
+
+@agentkit.hookimpl
+@contextlib.asynccontextmanager
+async def agentkit_open_store(settings: Settings) -> AsyncIterator[agentkit.StateStore]:
+    worker = Worker(Database(settings.path, settings.busy_timeout))
+    try:
+        await worker.call(Database.open)
+        yield SqliteStore(worker)
+    finally:
+        await worker.close()

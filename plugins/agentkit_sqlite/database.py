@@ -1,0 +1,158 @@
+"""The file: making it, knowing it for ours, and waiting for its locks. All of this blocks."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from agentkit import AgentError
+from agentkit.authoring import safe_name
+from agentkit_sqlite.failures import Busy, Damaged, is_busy
+
+T = TypeVar("T")
+
+FORMAT = 1
+APPLICATION_ID = int.from_bytes(b"agkt")
+_SCHEMA = (
+    "CREATE TABLE logs (key TEXT PRIMARY KEY, id INTEGER NOT NULL UNIQUE,"
+    " head INTEGER NOT NULL, tail INTEGER NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE entries (log INTEGER, position INTEGER, slot INTEGER NOT NULL, size INTEGER NOT NULL,"
+    " crc INTEGER NOT NULL, PRIMARY KEY (log, position)) WITHOUT ROWID",
+    "CREATE TABLE slots (id INTEGER PRIMARY KEY, data BLOB NOT NULL)",
+    "CREATE TABLE free_slots (size INTEGER, slot INTEGER, PRIMARY KEY (size, slot)) WITHOUT ROWID",
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT}",
+)
+# SQLite's own wait backs off until a busy writer starves it, and cannot be ended. So it is short, and repeated.
+_ONE_WAIT = 0.02
+
+# Closing any descriptor of a file drops all of the process's locks on it, so none may connect during creation.
+_creating = threading.Lock()
+
+
+class Database:
+    """Only `closing` may be used from another thread than the one that opened it."""
+
+    def __init__(self, path: Path, busy_timeout: float) -> None:
+        self.label = f"the file {safe_name(path.name)}"
+        self.closing = threading.Event()
+        self._path, self._busy_timeout = path, busy_timeout
+        self._connection: sqlite3.Connection | None = None
+
+    def open(self) -> None:
+        self._path = Path(os.path.realpath(self._path))
+        self._create()
+        self.patiently(self._connect)
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.close()
+
+    def execute(self, statement: str, *values: object) -> list[Any]:
+        assert self._connection
+        return self._connection.execute(statement, values).fetchall()
+
+    def patiently(self, attempt: Callable[[], T]) -> T:
+        """Try again for as long as another connection is in the way. A busy attempt has changed nothing."""
+        deadline = time.monotonic() + self._busy_timeout
+        while True:
+            try:
+                return attempt()
+            except (sqlite3.Error, Busy) as exc:
+                if not is_busy(exc) or time.monotonic() > deadline:
+                    raise
+            if self.closing.wait(0.001):
+                raise AgentError("closed", f"the store closed while waiting for a lock on {self.label}")
+
+    @contextlib.contextmanager
+    def transaction(self, *, write: bool) -> Iterator[None]:
+        assert self._connection
+        with self._connection:
+            self.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            # A later release may have upgraded the file since it was opened.
+            self._refuse_newer(self.execute("PRAGMA user_version")[0][0])
+            yield
+
+    def empty_wal(self) -> None:
+        """Until then, the file and its WAL both hold old versions of pages."""
+        if self.execute("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            raise Busy
+
+    def _create(self) -> None:
+        path = self._path
+        if path.exists() and not path.is_file():
+            message = "path: is a folder or a device, and should be a file"
+            raise AgentError("invalid_config", message, hint="Name a file, such as state.db.")
+        # SQLite takes both for a new database: it would delete that WAL, and overwrite that byte.
+        wal, size = _size(f"{path}-wal"), _size(path)
+        if size == 1 or (wal and not size):
+            raise Damaged("the file is cut short")
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with _creating, contextlib.suppress(FileExistsError):
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+
+    def _connect(self) -> None:
+        # A connection that may write folds a WAL into the file as it closes, even into one that we refuse.
+        if _size(f"{self._path}-wal"):
+            self._reconnect("ro")
+            self._is_blank()
+        self._reconnect("rw")
+        blank = self._is_blank()
+        if self.execute("PRAGMA journal_mode = WAL") != [("wal",)]:
+            message = f"{self.label} is on a file system where SQLite cannot use WAL"
+            raise AgentError("unsupported", message, hint="Set `path` to a file on a local disk.")
+        for pragma in ("synchronous = FULL", "secure_delete = ON", f"journal_size_limit = {8 * 2**20}"):
+            self.execute(f"PRAGMA {pragma}")
+        if blank:
+            with self.transaction(write=True):
+                for statement in _SCHEMA if self._is_blank() else ():
+                    self.execute(statement)
+
+    def _reconnect(self, mode: str) -> None:
+        self.close()
+        uri = f"{self._path.as_uri()}?mode={mode}"
+        self._connection = sqlite3.connect(uri, uri=True, timeout=_ONE_WAIT, isolation_level=None)
+        # The default reports bad UTF-8 in an error that has no code.
+        self._connection.text_factory = bytes.decode
+
+    def _is_blank(self) -> bool:
+        """Raises unless the database is either blank or one that this release can use."""
+        [(application, version, objects)] = self.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        )
+        if not (application or version or objects):
+            return True
+        if application != APPLICATION_ID:
+            raise AgentError(
+                "invalid_config",
+                f"{self.label} is another program's database",
+                detail="foreign_database",
+                hint="It was left as it is. Set `path` to a file of the store's own.",
+            )
+        self._refuse_newer(version)
+        if version < 1:
+            raise Damaged("the format version is missing")
+        return False
+
+    def _refuse_newer(self, version: int) -> None:
+        if version > FORMAT:
+            raise AgentError(
+                "unsupported",
+                f"{self.label} has format {version}, which is newer than this release's ({FORMAT})",
+                detail="newer_format",
+                hint="It was left as it is. Upgrade agentkit to open it.",
+            )
+
+
+def _size(path: Path | str) -> int:
+    try:
+        return os.stat(path).st_size
+    except FileNotFoundError:
+        return 0

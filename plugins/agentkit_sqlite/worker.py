@@ -1,0 +1,86 @@
+"""The one thread that uses a store's database."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import itertools
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from agentkit import AgentError
+from agentkit_sqlite import logs
+from agentkit_sqlite.database import Database
+from agentkit_sqlite.failures import classified
+
+T = TypeVar("T")
+
+
+class _Job(NamedTuple):
+    function: Callable[..., Any]
+    arguments: Any
+    done: asyncio.Future[Any]
+
+
+class Worker:
+    """Carries out calls in order. Appends that wait side by side share one commit, and its fate."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name="agentkit-sqlite", daemon=True)
+        self._thread.start()
+
+    async def call(self, function: Callable[..., T], *arguments: object) -> T:
+        """Cancelling drops a call that has not begun. One that has begun goes on to its end."""
+        if self._database.closing.is_set():
+            raise AgentError("closed", "the store is closed")
+        result: T = await self._submit(function, arguments)
+        return result
+
+    async def close(self) -> None:
+        """Finish the calls that were made, without waiting for other processes, and end the thread."""
+        self._database.closing.set()
+        await asyncio.shield(self._submit(Database.close, ()))
+        self._thread.join()
+
+    def _submit(self, function: Callable[..., Any], arguments: object) -> asyncio.Future[Any]:
+        done = asyncio.get_running_loop().create_future()
+        self._jobs.put(_Job(function, arguments, done))
+        return done
+
+    def _serve(self) -> None:
+        while self._serve_waiting():
+            pass
+
+    def _serve_waiting(self) -> bool:
+        jobs = [self._jobs.get()]
+        jobs += [self._jobs.get() for _ in range(self._jobs.qsize())]
+        for function, group in itertools.groupby(jobs, lambda job: job.function):
+            wanted = (job for job in group if not job.done.cancelled())
+            for batch in [[*wanted]] if function is logs.append else ([job] for job in wanted):
+                if batch:
+                    self._carry_out(batch)
+        return all(job.function is not Database.close for job in jobs)
+
+    def _carry_out(self, batch: list[_Job]) -> None:
+        outcomes: list[Any]
+        try:
+            if len(batch) > 1:
+                outcomes = logs.append_together(self._database, [job.arguments for job in batch])
+            else:
+                outcomes = [batch[0].function(self._database, *batch[0].arguments)]
+        except Exception as exc:
+            outcomes = [classified(exc, self._database.label) for _ in batch]
+        pairs = zip((job.done for job in batch), outcomes, strict=True)
+        for loop, settled in itertools.groupby(pairs, lambda pair: pair[0].get_loop()):
+            with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody waits.
+                loop.call_soon_threadsafe(_deliver, [*settled])
+
+
+def _deliver(settled: list[tuple[asyncio.Future[Any], Any]]) -> None:
+    for done, outcome in settled:
+        if not done.done():
+            (done.set_exception if isinstance(outcome, AgentError) else done.set_result)(outcome)

@@ -1,0 +1,60 @@
+"""Loading and saving a conversation in SQLite, beside 100 and beside 100,000 others.
+
+Run it with `python tests/benchmarks/stores_sqlite.py`.
+"""
+
+import asyncio
+import hashlib
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from agentkit import AgentBuilder
+from agentkit.testing import ScriptedModel
+from agentkit.testing.opening import open_component, with_component
+
+CONVERSATIONS, RUNS = 50, 10
+
+
+async def fill(config, others):
+    keys = [f"c/-/{hashlib.sha256(b'%d' % n).hexdigest() * 2}"[:102] for n in range(others)]
+    async with open_component("store", config) as store:
+        for first in range(0, others, 2000):
+            batch = keys[first : first + 2000]
+            await asyncio.gather(*(store.append(key, [b"x" * 300] * 2, expected=0) for key in batch))
+
+
+async def timed(calls):
+    """The median time and the mean CPU time of a call, in milliseconds."""
+    times, cpu = [], time.process_time()
+    for call in calls:
+        began = time.perf_counter()
+        await call
+        times.append(time.perf_counter() - began)
+    return (
+        f"{statistics.median(times) * 1e3:.2f} ms ({(time.process_time() - cpu) / len(times) * 1e3:.2f} CPU)"
+    )
+
+
+async def measure(label, config):
+    builder = with_component(AgentBuilder(), "store", config).with_model(ScriptedModel("Fine.", repeat=True))
+    users = [f"u{n}" for n in range(CONVERSATIONS)]
+    async with builder.build() as agent:
+        await agent.run("Warm up.", conversation="warm")
+        save = await timed(agent.run("How are you?", conversation="c", user=user) for user in users * RUNS)
+        load = await timed(agent.conversations.read("c", user=user) for user in users * 4)
+    print(f"{label:<24} a stored run: {save}   loading {RUNS} runs: {load}")
+
+
+async def main():
+    await measure("memory", {"use": "memory"})
+    for others in (100, 100_000):
+        with tempfile.TemporaryDirectory() as folder:
+            config = {"use": "sqlite", "path": Path(folder) / "state.db"}
+            await fill(config, others)
+            await measure(f"sqlite, {others:,} others", config)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
