@@ -4,9 +4,15 @@ from agentkit.testing import StoreSuite
 from tests.support.durability import DurabilitySuite
 
 
-class TestSqlite(StoreSuite, DurabilitySuite):
-    preload = ("agentkit_sqlite",)
-
+class OnSqlite:
     @pytest.fixture
     def config(self, tmp_path):
         return {"use": "sqlite", "path": tmp_path / "new" / "s.db"}
+
+
+class TestContract(OnSqlite, StoreSuite):
+    pass
+
+
+class TestDurability(OnSqlite, DurabilitySuite):
+    preload = ("agentkit_sqlite",)
