@@ -20,7 +20,7 @@ def contents(items):
 def on_disk(name, folder):
     if not importlib.util.find_spec("lancedb"):
         missing('LanceDB: pip install ".[lance]"')
-    stored = builder(name).with_store("sqlite", path=folder / "state.db")
+    stored = builder(name).with_store("lance", path=folder / "state")
     return stored.with_memory("lance", path=folder / "memory")
 
 
