@@ -7,6 +7,7 @@ from agentkit.authoring.endpoints import Endpoint, HttpSettings, Service
 from agentkit.authoring.extras import require
 from agentkit.authoring.failures import classify_failure, failure
 from agentkit.authoring.http import HttpClient
+from agentkit.authoring.prompts import prompt_text
 from agentkit.authoring.replies import ReplyBuilder
 from agentkit.authoring.threads import run_blocking
 from agentkit.contracts.jsonio import dump_json, load_json
@@ -33,6 +34,7 @@ __all__ = [
     "load_json",
     "mask",
     "printable",
+    "prompt_text",
     "require",
     "run_blocking",
     "safe_name",
