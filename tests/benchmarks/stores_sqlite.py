@@ -44,7 +44,14 @@ async def measure(label, config):
         await agent.run("Warm up.", conversation="warm")
         save = await timed(agent.run("How are you?", conversation="c", user=user) for user in users * RUNS)
         load = await timed(agent.conversations.read("c", user=user) for user in users * 4)
-    print(f"{label:<24} a stored run: {save}   loading {RUNS} runs: {load}")
+        cpu = time.process_time()
+        for _ in range(RUNS):
+            await asyncio.gather(*(agent.run("And now?", conversation="d", user=user) for user in users))
+        together = (time.process_time() - cpu) / (RUNS * len(users)) * 1e3
+    async with open_component("store", config) as store:
+        append = await timed(store.append("c/-/8", [b"x" * 300], expected=n) for n in range(500))
+    print(f"{label}\n  one append: {append}\n  a stored run: {save}\n  loading {RUNS} runs: {load}")
+    print(f"  a stored run, {len(users)} at once: {together:.2f} ms CPU")
 
 
 async def main():

@@ -18,6 +18,8 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 from agentkit import AgentBuilder, AgentError
 from agentkit.testing import ScriptedModel
 from agentkit.testing.opening import open_component, with_component
@@ -39,6 +41,7 @@ class DurabilitySuite:
     def test_a_full_disk_is_a_classified_error_and_loses_nothing(self, config):
         self._play("fill_disk", config)
 
+    @pytest.mark.asyncio
     async def test_damaged_files_are_a_classified_error_and_are_left_alone(self, config):
         async with agent_on(config) as agent:
             await agent.run("hello", conversation="c")
