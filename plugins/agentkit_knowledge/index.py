@@ -118,7 +118,7 @@ class Index:
         with self._classified():
             data = self._arrow.concat_tables(batches)
             if self._table is None:
-                self._table = await self._database.create_table(self._name, data, mode="overwrite")
+                self._table = await self._database.create_table(self._name, data)
             else:
                 await self._table.add(data)
 

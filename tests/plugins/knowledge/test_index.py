@@ -122,3 +122,14 @@ async def test_searches_go_on_while_the_index_is_updated(root, searching):
         updating = group.create_task(update())
         while not updating.done():
             assert (await search("plums")).startswith("[a.md, line 1]")
+
+
+async def test_a_table_whose_first_commit_never_came_is_made_again_quietly(root, searching, tmp_path, capfd):
+    (root / "a.md").write_text("Plums")
+    async with searching():
+        pass
+    for manifest in tmp_path.rglob("*.manifest"):
+        manifest.unlink()
+    async with searching() as search:
+        assert await search("plums") == "[a.md, line 1]\nPlums"
+    assert not capfd.readouterr().err
