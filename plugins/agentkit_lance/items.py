@@ -51,7 +51,7 @@ class LanceMemory:
             if (old.version if old else 0) != expected:
                 raise AgentError("conflict", "the item is not at the expected version", hint="Read it again.")
             if vector and not self._has_vectors(vector):
-                import pyarrow
+                import pyarrow  # type: ignore[import-untyped, unused-ignore]
 
                 # Only a first vector tells how wide the column must be.
                 await table.lance.add_columns(
@@ -121,9 +121,8 @@ class LanceMemory:
             lance, rankings = self._table.lance, []
             if mode != "vector":
                 # A match query is only words. In a plain string, quotes would ask for a phrase.
-                rankings.append(
-                    await ranked(lance.query().nearest_to_text(MatchQuery(text, "text")), "_score")
-                )
+                words = MatchQuery(text, "text")  # type: ignore[call-arg]
+                rankings.append(await ranked(lance.query().nearest_to_text(words), "_score"))
             if vector and self._has_vectors(vector):
                 nearest = lance.query().nearest_to(vector).column("vector").distance_type("cosine")
                 rankings.append(await ranked(nearest, "_distance"))

@@ -7,6 +7,16 @@ import pytest
 from agentkit import AgentError
 from tests.plugins.lance import victims
 from tests.plugins.lance.opening import files, item, open_memory, open_store
+from tests.support.durability import DurabilitySuite
+
+
+@pytest.mark.timeout(300)
+class TestRuns(DurabilitySuite):
+    preload = ("lancedb",)
+
+    @pytest.fixture
+    def config(self, tmp_path):
+        return {"use": "lance", "path": str(tmp_path / "data")}
 
 
 @pytest.fixture
@@ -27,9 +37,9 @@ def start():
 
 
 @pytest.mark.timeout(300)
-async def test_fifty_kills_lose_nothing_that_was_acknowledged(tmp_path, start):
+async def test_kills_while_compacting_and_erasing_lose_nothing(tmp_path, start):
     chance, end, ids = random.Random(5), 0, set()
-    for _ in range(50):
+    for _ in range(15):
         process, pipe = start("write_for_ever", tmp_path)
         said = [pipe.recv()]
         time.sleep(chance.uniform(0, 0.2))  # Chooses where the kill lands.
