@@ -4,12 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from agentkit.testing.models import ScriptedModel
+from agentkit.testing.runtimes import ScriptedRuntime
 
 if TYPE_CHECKING:
     from agentkit.testing.suites.memories import MemorySuite
     from agentkit.testing.suites.stores import StoreSuite
 
-__all__ = ["MemorySuite", "ScriptedModel", "StoreSuite"]
+__all__ = ["MemorySuite", "ScriptedModel", "ScriptedRuntime", "StoreSuite"]
 
 # The suites need pytest, so each is imported when it is first named.
 _SUITES = {"MemorySuite": "memories", "StoreSuite": "stores"}
