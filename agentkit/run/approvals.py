@@ -25,12 +25,13 @@ class Suspended(Exception):
 
 
 class Approvals:
-    """`pending` are the calls that the run will be suspended for."""
+    """`pending` are the calls that the run will be suspended for, and `open` the ids that take a decision."""
 
     def __init__(self, state: RunState, *, wait: bool) -> None:
         self.pending: list[ToolCall] = []
         self.decided: dict[str, RespondToApproval] = {}
         self.open: set[str] = set()
+        self.asked: set[str] = set()
         self._state, self._wait = state, wait
         self._news = asyncio.Event()
 
@@ -44,7 +45,8 @@ class Approvals:
         if callable(policy):
             verdict = policy(detached(call), context)
             verdict = await verdict if inspect.isawaitable(verdict) else verdict
-        if isinstance(verdict, str) and verdict == "ask":
+        # A question stands, though the policy of whoever resumes the run would not have asked it.
+        if (isinstance(verdict, str) and verdict == "ask") or (verdict is True and call.id in self.asked):
             return (await self.ask([call]))[0]
         return RespondToApproval(call.id, verdict is True)
 
@@ -54,10 +56,11 @@ class Approvals:
         if undecided := [call for call in calls if call.id not in self.decided]:
             for call in undecided:
                 state.keeper.note("asked", call=call, within=within)
+                # Before the save: from then on, `conversations.pending()` can show the call.
+                (self.open.add if self._wait else self.open.discard)(call.id)
             await state.keeper.save()
             undecided = [call for call in undecided if call.id not in self.decided]
             for call in undecided:
-                (self.open.add if self._wait else self.open.discard)(call.id)
                 state.feed.add(ApprovalRequested, {"call": detached(call)})
             if undecided and not self._wait:
                 self.pending += undecided
@@ -76,6 +79,7 @@ class Approvals:
         self.open.remove(decision.call_id)
         self.decided[decision.call_id] = decision
         self._state.keeper.note("decided", **stored_form(decision))
+        self._state.keeper.save_soon()
         self._news.set()
         self._news = asyncio.Event()
 

@@ -74,6 +74,11 @@ class Keeper:
             with self._fatal():
                 await self.recorder.flush()
 
+    def save_soon(self) -> None:
+        """Begin to save, for a caller that cannot wait. The next `save` raises a failure."""
+        if self.recorder:
+            self.recorder.start()
+
     async def end(self, status: str, timeout: float) -> None:
         """Record how the run ended. A second call corrects the first."""
         if status == "suspended" and not (self._state.approvals.pending and self._state.agent.resumable):

@@ -63,6 +63,7 @@ def _restore(state: RunState) -> None:
     state.messages += stored.messages
     state.started |= stored.started
     state.steering.unread += stored.unread
+    state.approvals.asked.update(stored.asked)
     state.approvals.decided |= stored.decided
     state.approvals.open |= {call.id for call in stored.pending()}
     for decision in state.request.decisions:

@@ -77,12 +77,16 @@ def _is_names(value: Any) -> bool:
 
 def _is_decisions(value: Any) -> bool:
     return isinstance(value, Mapping) and all(
-        isinstance(k, str)
-        and (
-            isinstance(v, bool)
-            or (isinstance(v, RespondToApproval) and v.call_id == k and isinstance(v.approve, bool))
-        )
-        for k, v in value.items()
+        isinstance(k, str) and (isinstance(v, bool) or _is_response(v, k)) for k, v in value.items()
+    )
+
+
+def _is_response(value: Any, call_id: str) -> bool:
+    return (
+        isinstance(value, RespondToApproval)
+        and value.call_id == call_id
+        and isinstance(value.approve, bool)
+        and all(isinstance(text, str | None) for text in (value.note, value.issued_by))
     )
 
 

@@ -109,7 +109,8 @@ class RunState:
     async def prepare(self, prompt: Message | None) -> None:
         """Gather what the runtime needs."""
         options = self.request.options
-        await open_run(self, prompt)
+        if prompt:
+            await open_run(self, prompt)
         named = options.get("model")
         if models := self.agent.models if named is None else [await self.agent.find_model(named)]:
             if self.limits.cost is not None:
@@ -120,6 +121,8 @@ class RunState:
         self.tools, self._tool_runner = tuple(tools.values()), ToolRunner(self, tools)
         self.instructions = await self._read_instructions()
         self._lead = (Message("system", self.instructions),) if self.instructions else ()
+        if not prompt:  # Last, so that a wrong option uses up no decision and leaves the run suspended.
+            await open_run(self, None)
         if self.keeper.recorder:
             self._past = Past(self, self.keeper.recorder, self.history)
             await self._past.fit()

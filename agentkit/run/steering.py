@@ -31,6 +31,7 @@ class Steering:
             case InjectMessage():
                 self.unread.append(Message("user", command.text, author=command.issued_by))
                 state.keeper.note("unread", message=self.unread[-1])
+                state.keeper.save_soon()
                 if command.priority == "interrupt" and self._model_call and not self._model_call.expired():
                     self._model_call.reschedule(0)
             case Pause():

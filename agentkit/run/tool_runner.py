@@ -82,6 +82,8 @@ class ToolRunner:
             state.scope.check_live()
             explain(call, exc)
             return RespondToApproval(call.id, False, "The approval check failed.")
+        finally:  # A runtime may ask again under the same id, for something else.
+            state.approvals.decided.pop(call.id, None)
 
     def last_word(self, call: ToolCall) -> ToolResult:
         """The result of a call whose run has ended around it."""
@@ -141,7 +143,7 @@ class ToolRunner:
         scope = self._state.scope
 
         async def invoke(asked: ToolCall) -> Any:
-            guarded = self._policy(tool) not in (None, "allow")
+            guarded = self._policy(tool) not in (None, "allow") or call.id in self._state.approvals.asked
             if asked.name != call.name or (guarded and asked.arguments != call.arguments):
                 raise AgentError(
                     "denied", "a middleware changed the tool, or arguments that had been approved"
