@@ -1,0 +1,56 @@
+"""A child's pipes as the library's transport. Its own has no size limit, and outlives a dead child."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from typing import Any
+
+from agentkit.authoring import Child, dump_json, load_json
+
+_LAST_WORDS = 0.5
+
+
+class Pipes:
+    """`stray` is the last line that was no message, and `overflowed` says that one was too long to read."""
+
+    def __init__(self, child: Child) -> None:
+        self._child = child
+        self._deadline = math.inf
+        self.stray = ""
+        self.overflowed = False
+
+    async def send(self, message: dict[str, Any]) -> None:
+        # No drain: it could wait for ever on a dead child, whose end `receive` reports.
+        if not self._child.stdin.is_closing():
+            self._child.stdin.write(dump_json(message) + b"\n")
+
+    async def receive(self) -> dict[str, Any] | None:
+        while line := await self._line():
+            try:
+                message = load_json(line)
+            except ValueError:
+                message = None
+            if isinstance(message, dict) and isinstance(message.get("error") or {}, dict):
+                return message
+            self.stray = line.decode(errors="replace").strip() or self.stray
+        return None
+
+    async def close(self) -> None:
+        self._child.stdin.close()
+
+    async def _line(self) -> bytes:
+        while time.monotonic() < self._deadline:
+            # A descendant may hold the pipe open after the child has exited.
+            if self._child.returncode is not None:
+                self._deadline = min(self._deadline, time.monotonic() + _LAST_WORDS)
+            try:
+                async with asyncio.timeout(_LAST_WORDS):
+                    return await self._child.stdout.readline()
+            except TimeoutError:
+                continue
+            except ValueError:
+                self.overflowed = True
+                break
+        return b""
