@@ -24,7 +24,7 @@ def load(name: str, threads: int | None, host: Host, abandoned: threading.Event)
     # The libraries read these as they are imported.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import onnxruntime  # type: ignore[import-untyped]
+    import onnxruntime
     from fastembed import TextEmbedding
 
     onnxruntime.disable_telemetry_events()
@@ -68,7 +68,7 @@ def _describe(name: str) -> dict[str, Any]:
 
 def _download(entry: dict[str, Any], folder: Path, host: Host, abandoned: threading.Event) -> None:
     from huggingface_hub import snapshot_download
-    from tqdm import tqdm  # type: ignore[import-untyped]
+    from tqdm import tqdm
 
     label = f"Downloading {entry['model']}"
 

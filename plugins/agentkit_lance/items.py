@@ -51,7 +51,7 @@ class LanceMemory:
             if (old.version if old else 0) != expected:
                 raise AgentError("conflict", "the item is not at the expected version", hint="Read it again.")
             if vector and not self._has_vectors(vector):
-                import pyarrow  # type: ignore[import-untyped, unused-ignore]
+                import pyarrow
 
                 # Only a first vector tells how wide the column must be.
                 await table.lance.add_columns(

@@ -90,7 +90,7 @@ class Table:
         return await self.lance.query().where(where).select([*columns]).to_arrow()
 
     def batch(self, rows: list[dict[str, Any]]) -> Any:
-        import pyarrow  # type: ignore[import-untyped, unused-ignore]
+        import pyarrow
 
         return pyarrow.Table.from_pylist(rows, schema=self.schema)
 
