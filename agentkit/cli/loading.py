@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from agentkit.build.builder import AgentBuilder
@@ -25,9 +27,18 @@ def load_builder(args: argparse.Namespace) -> AgentBuilder[Any]:
         builder._config.set("fallback", None)
         builder._config.set("model", args.model)
         builder._config.values["model"] = Given(args.model, ("--model",))
-    words = Given({"path": user_folder("data") / "conversations.db"}, ("store",))
+    words = Given(
+        {"path": (chosen_data_folder(args) or user_folder("data")) / "conversations.db"}, ("store",)
+    )
     builder._config.defaults["store"] = ComponentConfig("store", "sqlite", "sqlite", words)
     return builder
+
+
+def chosen_data_folder(args: argparse.Namespace) -> Path | None:
+    """The data folder, if an option or a variable moves it: another shell would not find it unaided."""
+    if given := getattr(args, "data", None):
+        return Path(os.path.expanduser(given)).absolute()
+    return user_folder("data") if os.environ.get("AGENTKIT_DATA") or os.environ.get("XDG_DATA_HOME") else None
 
 
 def store_only(config: AgentConfig) -> AgentConfig:

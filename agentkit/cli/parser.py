@@ -7,6 +7,7 @@ import importlib
 from typing import Any
 
 _FILE = "a config file: YAML, TOML or JSON"
+_JSON = "print one JSON object: the result or the error"
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -48,7 +49,15 @@ def _add_own_commands(commands: Any) -> None:
     run = add("run", "running", "Answer one prompt.")
     _add_agent_arguments(run)
     run.add_argument("prompt", metavar="PROMPT", nargs="?", help="by default, standard input")
-    run.add_argument("--json", action="store_true", help="print one JSON object: the result or the error")
+    run.add_argument("--json", action="store_true", help=_JSON)
+
+    resume = add("resume", "running", "Go on with a run that was suspended or cut off.")
+    _add_agent_arguments(resume, needs_conversation=True)
+    for name, what in (("--approve", "let this call run"), ("--deny", "refuse this call")):
+        resume.add_argument(name, metavar="CALL", action="append", default=[], help=f"{what}; repeatable")
+    resume.add_argument("--note", metavar="TEXT", help="kept with the decisions; the model sees a refusal's")
+    resume.add_argument("--data", metavar="FOLDER", help="where conversations.db is, if FILE has no store")
+    resume.add_argument("--json", action="store_true", help=_JSON)
 
     _add_agent_arguments(add("chat", "running", "Talk with an agent."))
 
@@ -76,10 +85,12 @@ def _add_owner_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument("--tenant", metavar="ID", help="the user's tenant")
 
 
-def _add_agent_arguments(command: argparse.ArgumentParser) -> None:
+def _add_agent_arguments(command: argparse.ArgumentParser, *, needs_conversation: bool = False) -> None:
     command.add_argument("file", metavar="FILE", help=_FILE)
     command.add_argument("--model", metavar="PROVIDER:MODEL", help="use this model, not the file's")
-    command.add_argument("--conversation", metavar="ID", help="the conversation to continue")
+    command.add_argument(
+        "--conversation", metavar="ID", required=needs_conversation, help="the conversation to continue"
+    )
     _add_owner_arguments(command)
 
 

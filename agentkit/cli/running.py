@@ -1,4 +1,4 @@
-"""`agentkit run` and `agentkit chat`."""
+"""`agentkit run`, `resume` and `chat`."""
 
 from __future__ import annotations
 
@@ -12,48 +12,115 @@ from typing import Any
 
 from agentkit.build.blocking import SyncAgent
 from agentkit.build.builder import AgentBuilder
-from agentkit.cli.display import Display
-from agentkit.cli.loading import load_builder
+from agentkit.cli.approving import at_terminal, os_user
+from agentkit.cli.driving import drive
+from agentkit.cli.loading import chosen_data_folder, load_builder
+from agentkit.cli.suspension import obstacle, report_pending
 from agentkit.cli.terminal import note, print_json, report
+from agentkit.contracts.commands import RespondToApproval
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.jsonio import dump_json, load_json
+from agentkit.contracts.messages import ToolCall
 from agentkit.run.ending import RunResult
 
 _LEAVE = ("/exit", "/quit")
 
 
-def run(args: argparse.Namespace) -> None:
-    builder, prompt = load_builder(args), _read_prompt(args.prompt)
-    with builder.build_sync() as agent:
-        _check_recall(builder, agent, args)
-        result = _answer(agent, prompt, args)
-    if args.json:
-        output = load_json(dump_json(result.output))
-        names = {"run_id": result.run_id, "agent": result.agent, "conversation": args.conversation}
-        print_json({"output": output, "usage": result.usage.to_dict(), **names})
+def run(args: argparse.Namespace) -> int:
+    return _once(load_builder(args), _read_prompt(args.prompt), args)
+
+
+def resume(args: argparse.Namespace) -> int:
+    if set(args.approve) & set(args.deny):
+        raise AgentError("invalid_input", "a call is given to both --approve and --deny", hint="Choose one.")
+    if args.note is not None and not (args.approve or args.deny):
+        raise AgentError("invalid_input", "--note goes with a decision", hint="Add --deny or --approve.")
+    decisions = {
+        call: RespondToApproval(call, call in args.approve, args.note, issued_by=os_user())
+        for call in (*args.approve, *args.deny)
+    }
+    return _once(load_builder(args), None, args, decisions=decisions)
 
 
 def chat(args: argparse.Namespace) -> int:
-    status = 0
-    args.conversation = os.urandom(6).hex() if args.conversation is None else args.conversation
+    status, continued = 0, args.conversation is not None
+    args.conversation = args.conversation if continued else os.urandom(6).hex()
     builder = load_builder(args)
     with builder.build_sync() as agent:
         _check_recall(builder, agent, args)
-        if at_terminal := sys.stdin.isatty():
+        if asking := at_terminal():
             with contextlib.suppress(ImportError):
                 import readline  # noqa: F401 - Gives input() its line editing.
             note(f"Talking with {agent.name}. Ctrl-C stops an answer; /exit or Ctrl-D leaves.")
             note(f"To go on later, add: --conversation {shlex.quote(args.conversation)}")
-        while (line := _read_line(at_terminal)) is not None:
+        # These come before the next line is read. None stands for the run that awaits approval.
+        due: list[str | None] = [None] if asking and continued and _pending(agent, args) else []
+        while due or (line := _read_line(asking)) is not None:
+            prompt = due.pop(0) if due else line
             try:
-                _answer(agent, line, args)
+                _answer(agent, prompt, args)
             except AgentError as error:
-                status = report(error, args)
+                due.clear()
+                if error.pending and not asking:  # No later line could be answered.
+                    return _report_pending(error, builder, agent, args)
+                if error.pending and error.kind == "conflict":
+                    due = [None, prompt]
+                else:
+                    status = report(error, args)
             except KeyboardInterrupt as exc:
                 if type(exc) is not KeyboardInterrupt:
                     raise
+                due.clear()
                 note("Stopped.")
-    return 0 if at_terminal else status
+    return 0 if asking else status
+
+
+def _once(builder: AgentBuilder[Any], prompt: str | None, args: argparse.Namespace, **options: Any) -> int:
+    try:
+        with builder.build_sync() as agent:
+            _check_recall(builder, agent, args)
+            try:
+                result = _answer(agent, prompt, args, **options)
+            except AgentError as error:
+                if prompt is None and error.kind == "conflict":
+                    _explain_conflict(error, agent, args)
+                raise
+    except AgentError as error:
+        if not error.pending:
+            raise
+        return _report_pending(error, builder, agent, args)
+    if args.json:
+        output = load_json(dump_json(result.output))
+        names = {"run_id": result.run_id, "agent": result.agent, "conversation": args.conversation}
+        print_json({"output": output, "usage": result.usage.to_dict(), **names})
+    return 0
+
+
+def _answer(
+    agent: SyncAgent[Any], prompt: str | None, args: argparse.Namespace, **options: Any
+) -> RunResult[Any]:
+    return drive(agent.start, prompt, args, typed=agent._agent._parts.output is not None, **options)
+
+
+def _pending(agent: SyncAgent[Any], args: argparse.Namespace) -> list[ToolCall]:
+    if not agent._agent._parts.resumable:
+        return []
+    return agent.conversations.pending(args.conversation, user=args.user, tenant=args.tenant)
+
+
+def _explain_conflict(error: AgentError, agent: SyncAgent[Any], args: argparse.Namespace) -> None:
+    if error.detail == "nothing_to_resume":
+        error.hint = obstacle(agent._agent._parts) or "Check --conversation, --user and --tenant."
+    elif args.approve or args.deny:
+        error.pending = tuple(_pending(agent, args))
+        error.hint = "No call awaits approval. Leave out --approve and --deny to go on with the run."
+
+
+def _report_pending(
+    error: AgentError, builder: AgentBuilder[Any], agent: SyncAgent[Any], args: argparse.Namespace
+) -> int:
+    data = None if builder._config.of_kind("store") else chosen_data_folder(args)
+    return report_pending(error, args, obstacle(agent._agent._parts), data)
 
 
 def _check_recall(builder: AgentBuilder[Any], agent: SyncAgent[Any], args: argparse.Namespace) -> None:
@@ -67,23 +134,6 @@ def _check_recall(builder: AgentBuilder[Any], agent: SyncAgent[Any], args: argpa
         note(
             "No `memory` is set, so what is remembered is lost when this command ends. `lance` with a `path` keeps it."
         )
-
-
-def _answer(agent: SyncAgent[Any], prompt: str, args: argparse.Namespace, **options: Any) -> RunResult[Any]:
-    as_json = getattr(args, "json", False)
-    typed = agent._agent._parts.output is not None
-    display = Display(text=not (as_json or typed), debug=getattr(args, "debug", False))
-    options |= {"conversation": args.conversation, "user": args.user, "tenant": args.tenant}
-    try:
-        with agent.start(prompt, **options) as live:
-            for event in live:
-                display.show(event)
-            result: RunResult[Any] = live.result()
-    finally:
-        display.end_line()
-    if not as_json:
-        display.finish(result.output if isinstance(result.output, str) else dump_json(result.output).decode())
-    return result
 
 
 def _read_prompt(given: str | None) -> str:
@@ -103,10 +153,10 @@ def _read_prompt(given: str | None) -> str:
     return given
 
 
-def _read_line(at_terminal: bool) -> str | None:
+def _read_line(asking: bool) -> str | None:
     """The next line that is not blank, or None when the user leaves."""
     with contextlib.suppress(EOFError):
-        while (line := input("> " if at_terminal else "").strip()) not in _LEAVE:
+        while (line := input("> " if asking else "").strip()) not in _LEAVE:
             if line:
                 return line
     return None

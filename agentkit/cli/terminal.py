@@ -58,8 +58,8 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
             lead = " " * len(lead)
 
 
-def report(exc: BaseException, args: argparse.Namespace) -> int:
-    """Show why a command failed, and return its exit status."""
+def report(exc: BaseException, args: argparse.Namespace, **beside: Any) -> int:
+    """Show why a command failed, and return its exit status. `beside` is added to what `--json` prints."""
     if isinstance(exc, KeyboardInterrupt):
         error = AgentError("cancelled", "interrupted", operation="command")
     elif isinstance(exc, AgentError):
@@ -67,7 +67,7 @@ def report(exc: BaseException, args: argparse.Namespace) -> int:
     else:
         error = classify(exc, operation="command", phase="request", component="the command")
     if getattr(args, "json", False):
-        print_json({"error": error.to_dict()})
+        print_json({"error": error.to_dict(), **beside})
     note(f"Error: {error.reveal() if getattr(args, 'debug', False) else error}")
     return exit_status(error)
 

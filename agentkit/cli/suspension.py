@@ -1,0 +1,82 @@
+"""Telling the user of calls that await approval, and how to go on from there."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from agentkit.cli.approving import is_visible, whole_call
+from agentkit.cli.terminal import report
+from agentkit.contracts.errors import AgentError
+from agentkit.run.parts import AgentParts
+
+_INSTEAD = "Run the command at a terminal, to be asked, or set `approval` in the file."
+_HOW = (
+    "The command below approves. To refuse a call, change its --approve to --deny; "
+    "to be asked at a terminal, leave it out."
+)
+
+
+def obstacle(parts: AgentParts) -> str | None:
+    """Why no other process can resume this agent's runs, if none can. The store must have been used."""
+    if not parts.resumable:
+        return f"This agent's runtime cannot resume a run. {_INSTEAD}"
+    store = parts.logs.store._component
+    if store and not getattr(store.value, "durable", True):
+        return (
+            "This agent's store keeps nothing once a command ends, so the run cannot be resumed. "
+            f"Use a durable one, such as `sqlite`. Or: {_INSTEAD}"
+        )
+    return None
+
+
+def report_pending(
+    error: AgentError, args: argparse.Namespace, why_not: str | None, data: Path | None
+) -> int:
+    """Report an error that has `pending` calls. `data` is the data folder, if the command must name it."""
+    conversation = error.conversation or args.conversation
+    command = None if why_not else _command(args, conversation, [call.id for call in error.pending], data)
+    error.hint = why_not or _HOW
+    for call in error.pending:
+        print(f"Approval needed: {whole_call(call)}", file=sys.stderr)
+    pending = [{"id": call.id, "name": call.name, "arguments": call.arguments} for call in error.pending]
+    status = report(error, args, pending=pending, conversation=conversation, resume=command)
+    if command:
+        print(command, file=sys.stderr, flush=True)  # Not masked, since an id may look like a secret.
+    return status
+
+
+def _command(args: argparse.Namespace, conversation: str, calls: list[str], data: Path | None) -> str:
+    # By its full path: another shell may not have this environment on its PATH.
+    script = Path(sys.argv[0]).absolute()
+    installed = script.stem == "agentkit" and script.is_file()
+    words = [str(script)] if installed else [sys.executable, "-m", "agentkit"]
+    words += ["resume", str(Path(os.path.expanduser(args.file)).absolute())]
+    options = [("conversation", conversation), ("user", args.user), ("tenant", args.tenant)]
+    options += [("model", args.model), ("data", data and str(data))]
+    options += [("approve", call) for call in calls if _fits_a_command_line(call)]
+    for name, value in options:
+        if value is not None:
+            words += [f"--{name}={value}"] if value.startswith("-") else [f"--{name}", value]
+    words += ["--json"] if getattr(args, "json", False) else []
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else " ".join(map(_quote, words))
+
+
+def _fits_a_command_line(word: str) -> bool:
+    try:
+        return b"\0" not in word.encode()
+    except UnicodeError:
+        return False
+
+
+def _quote(word: str) -> str:
+    """A word that cannot be shown as it is goes in `$'...'`, which keeps it on one line."""
+    encoding = sys.stderr.encoding or "utf-8"
+    if all(map(is_visible, word)) and word.encode(encoding, "replace").decode(encoding) == word:
+        return shlex.quote(word)
+    spelt = (chr(byte) if bytes([byte]).isalnum() else f"\\{byte:03o}" for byte in os.fsencode(word))
+    return f"$'{''.join(spelt)}'"
