@@ -7,6 +7,7 @@ from typing import Any, Generic, Self, Unpack, overload
 
 from typing_extensions import TypeVar
 
+from agentkit.audit.auditor import Audits
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.messages import Prompt
 from agentkit.contracts.tools import Tool
@@ -55,6 +56,11 @@ class Agent(Generic[T]):
     def conversations(self) -> Conversations:
         """The stored conversations: `list`, `read`, `pending` and `delete`."""
         return self._conversations
+
+    @property
+    def audits(self) -> Audits:
+        """The references to the last 256 journals, as `entries`, and the count of those `omitted`."""
+        return self._parts.auditor.audits if self._parts.auditor else Audits()
 
     def memory(self, *, user: str, tenant: str | None = None, scope: Scope = "user") -> Memory:
         """One user's long-term memory: for all agents or, with `scope="agent"`, for this one."""

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from agentkit.audit.auditor import Auditor, open_auditor
+from agentkit.authoring.threads import run_blocking
 from agentkit.build.agent import Agent
 from agentkit.build.plan import Checker, Plan
 from agentkit.contracts.errors import AgentError, classify
@@ -52,6 +54,7 @@ def _as_build_error(exc: BaseException) -> AgentError:
 async def open_plan(plan: Plan) -> AgentParts:
     """Open what is not open yet, select the model, and list the tools."""
     failed: set[ToolSource] = set()
+    auditor = await _open_audit(plan)
 
     async def attempt(source: ToolSource, step: Callable[[], Awaitable[Any]]) -> Any:
         try:
@@ -93,6 +96,7 @@ async def open_plan(plan: Plan) -> AgentParts:
         settings=plan.settings,
         limits=plan.limits,
         catalog=catalog,
+        auditor=auditor,
         logs=Logs(plan.store),
         history=plan.history,
         memories=plan.memories,
@@ -100,6 +104,16 @@ async def open_plan(plan: Plan) -> AgentParts:
         approval=plan.approval,
         runtime=plan.single("runtime") or Component("runtime", "the loop", 0, Loop()),
     )
+
+
+async def _open_audit(plan: Plan) -> Auditor | None:
+    if plan.audit is None:
+        return None
+    store = plan.single("journals") or (plan.single("store") if plan.audit.store is True else None)
+    opener = Component("store", "audit", 0)
+    opener.open_timeout = plan.limits.open_timeout
+    auditor: Auditor = await opener.call("open", run_blocking, open_auditor, plan.audit, store)
+    return auditor
 
 
 def _check_alive(plan: Plan, provider: Component | None) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Generic, Self, Unpack, overload
 
 from typing_extensions import TypeVar
 
+from agentkit.audit.auditor import Audits
 from agentkit.build.agent import Agent
 from agentkit.build.building import Building
 from agentkit.build.facades import SyncConversations, SyncMemory
@@ -96,6 +97,10 @@ class SyncAgent(Generic[T]):
     @property
     def conversations(self) -> SyncConversations:
         return SyncConversations(self._portal, self._agent.conversations)
+
+    @property
+    def audits(self) -> Audits:
+        return self._agent.audits
 
     def memory(self, *, user: str, tenant: str | None = None, scope: Scope = "user") -> SyncMemory:
         return SyncMemory(self._portal, self._agent.memory(user=user, tenant=tenant, scope=scope))

@@ -116,6 +116,14 @@ class AgentBuilder(Generic[T]):
         """What a run is told from long-term memory: `scopes`, `limit`, `search`, and whether the model gets `tools`."""
         return self._set("recall", settings)
 
+    def with_audit(self, *, owned: bool | None = None, **settings: Any) -> Self:
+        """Sign a journal of each run: in a `directory` or a `store`, with a `key`, and with `content` if asked.
+
+        A store object is owned, unless `owned` is False or it is lent in another role.
+        """
+        self._set("audit", settings)._config.hand_over_journal_store(owned=owned)
+        return self
+
     def with_plugin(self, name: str, plugin: object) -> Self:
         """Make a module or an object with hooks known by `name`, as if it were installed."""
         self._config.plugins[str(name)] = Given(plugin, ("plugins", str(name)))

@@ -17,8 +17,8 @@ def claim_objects(config: AgentConfig, owner: Owner, problems: list[AgentError])
     for key, entries in roles.items():
         last = entries[-1]
         # Within a role the last word holds. Lending it to a second role does not take it back from the first.
-        latest = {entry.kind: entry.owned is not False for entry in entries}
-        owned = any(latest.values()) and not isinstance(last.use, type)
+        latest = {entry.kind: entry.owned is not False for entry in entries if entry.owned is not None}
+        owned = (any(latest.values()) or not latest) and not isinstance(last.use, type)
         if owned and not take(last.use):
             owned = False
             hint = "Give a new object, or lend this one with owned=False."

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
+from agentkit.audit.auditor import AuditSettings
 from agentkit.build.claims import claim_objects
 from agentkit.build.models import NAME_HINT, Models, implied_provider, split_name
 from agentkit.build.planner import Planner
@@ -50,6 +51,7 @@ class Plan:
     """The store, memory, runtime and middleware, by kind."""
     history: HistorySettings = _ALL_HISTORY
     recall: Recall | None = None
+    audit: AuditSettings | None = None
     name: str = ""
     instructions: Any = None
     approval: Any = None
@@ -97,6 +99,7 @@ class Checker:
         await self._check_tools()
         for config in self._config.components.values():
             await self._check_component(config)
+        await self._check_audit()
         await self._check_models()
         if self._problems:
             # A value whose variable is unset is wrong in other ways too, which it would mislead to report.
@@ -157,6 +160,20 @@ class Checker:
         ):
             plan.recall = Recall(recall, plan.memories)
             plan.own_tools += [("recall.tools", as_tool(function)) for function in plan.recall.tools()]
+
+    async def _check_audit(self) -> None:
+        if self._config.get("audit").value in (None, False):
+            return
+        audit = self._plan.audit = self._section(AuditSettings, "audit")
+        if audit is None or audit.store is None or audit.store is False:
+            return
+        if audit.directory:
+            self._refuse("audit", "takes a directory or a store, not both")
+        if own := self._config.journal_store():
+            if planned := await self._planner.plan(own, self._problems):
+                self._plan.components["journals"] = [planned.component]
+        elif not self._config.of_kind("store"):
+            self._refuse("audit", "names the agent's own store, and it has none", hint="Add `store`.")
 
     async def _check_output(self, given: Given) -> None:
         try:

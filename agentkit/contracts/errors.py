@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from agentkit.contracts.audits import AuditRef
 from agentkit.contracts.redaction import mask, printable, safe_name
 from agentkit.contracts.usage import Usage
 
@@ -78,7 +79,7 @@ class AgentError(Exception):
         self.cause = cause
         self.supplementary = tuple(supplementary)
         self.usage: Usage | None = None
-        self.audit: Any = None
+        self.audit: AuditRef | None = None
         self.conversation: str | None = None
         self.partial: tuple[Message, ...] = ()
         self.pending: tuple[ToolCall, ...] = ()
@@ -121,6 +122,7 @@ class AgentError(Exception):
             "supplementary": [error.to_dict() for error in self.supplementary],
             "usage": self.usage and self.usage.to_dict(),
             "conversation": self.conversation,
+            "audit": self.audit and self.audit.to_dict(),
         }
 
     @classmethod
@@ -135,6 +137,7 @@ class AgentError(Exception):
         )
         error.usage = Usage.from_dict(data["usage"]) if data.get("usage") else None
         error.conversation = data.get("conversation")
+        error.audit = AuditRef.from_dict(data["audit"]) if data.get("audit") else None
         return error
 
     def _summary(self) -> list[str]:
@@ -158,6 +161,13 @@ class AgentError(Exception):
 
 class ToolError(Exception):
     """Raised by a tool to tell the model something. The model sees the text, and the run goes on."""
+
+
+class EndRun(Exception):
+    """Raised by one of the core's own tools for a failure that must end the run, not go to the model."""
+
+    def __init__(self, error: AgentError) -> None:
+        self.error = error
 
 
 def _describe(native: object) -> str:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from agentkit.contracts.context import RunContext
-from agentkit.contracts.messages import Message
+from agentkit.contracts.jsonio import dump_json, utf8_size
+from agentkit.contracts.messages import Message, encode_once, message_size
 from agentkit.contracts.settings import Limits, ModelSettings
 from agentkit.contracts.tools import Tool
 from agentkit.contracts.usage import Usage
@@ -81,3 +82,12 @@ class Provider(Protocol):
 
     async def model(self, name: str) -> Model:
         """Return the model, or raise `unsupported` for one that it cannot serve."""
+
+
+def request_size(request: ModelRequest) -> int:
+    """The bytes of content in a request's messages and tools."""
+    return sum(encode_once(request.messages, message_size)) + sum(encode_once(request.tools, _tool_size))
+
+
+def _tool_size(tool: Tool) -> int:
+    return len(tool.name) + utf8_size(tool.description) + len(dump_json(dict(tool.parameters)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ from pydantic import Field, field_validator
 from pydantic_core import PydanticCustomError
 
 from agentkit.contracts.context import RunContext, ToolContext
-from agentkit.contracts.errors import ToolError
+from agentkit.contracts.errors import AgentError, EndRun, ToolError
 from agentkit.contracts.messages import Message
 from agentkit.contracts.settings import Count, Settings
 from agentkit.contracts.stores import MemoryKind, SearchMode
@@ -75,10 +76,25 @@ class Recall:
                     return "Erased."
             raise ToolError("There is no such item.")
 
-        return [remember, search_memory, forget_memory] if self._settings.tools else []
+        return (
+            [_fatal(remember), _fatal(search_memory), _fatal(forget_memory)] if self._settings.tools else []
+        )
 
     def _memories(self, run: RunContext) -> list[Memory]:
         return [
             Memory(self._store, run.agent, run.tenant, run.user, scope, "run")
             for scope in self._settings.scopes
         ]
+
+
+def _fatal(tool: Callable[..., Any]) -> Callable[..., Any]:
+    """A store's failure ends the run, where any other tool's would go to the model."""
+
+    @functools.wraps(tool)
+    async def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return await tool(*args, **kwargs)
+        except AgentError as exc:
+            raise EndRun(exc) from None
+
+    return call

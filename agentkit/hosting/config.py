@@ -51,7 +51,7 @@ class ComponentConfig:
     name: str
     use: Any
     words: Given
-    owned: bool = True
+    owned: bool | None = True
     order: int = field(default_factory=_counter.__next__)
 
     @property
@@ -105,6 +105,20 @@ class AgentConfig:
                 self.handed.append(
                     ComponentConfig("model", object_name(given.value), given.value, given, owned)
                 )
+
+    def hand_over_journal_store(self, *, owned: bool | None) -> None:
+        if (store := self.journal_store()) and store.is_object:
+            self.handed.append(replace(store, owned=owned))
+
+    def journal_store(self) -> ComponentConfig | None:
+        """The store that `audit` names for itself, if it does."""
+        audit = self.get("audit")
+        store = audit.value.get("store") if isinstance(audit.value, Mapping) else None
+        if store is None or isinstance(store, bool):
+            return None
+        words = dict(store) if isinstance(store, Mapping) else {"use": store}
+        use = words.pop("use", "")
+        return ComponentConfig("store", "audit", use, Given(words, (*audit.path, "store"), audit.source))
 
     def add(self, kind: str, name: Any, words: Mapping[str, Any], at: Given | None = None) -> None:
         """Add a component, or replace the one in its place. An object may stand in place of `name`."""

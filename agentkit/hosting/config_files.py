@@ -22,11 +22,12 @@ VALUE_KEYS = (
     "limits",
     "history",
     "recall",
+    "audit",
 )
 _SEVERAL = {key: kind for kind, key in SECTIONS.items()}
 _SINGLE = ("store", "memory", "runtime")
 KEYS = (*VALUE_KEYS, *_SEVERAL, *_SINGLE, "tools", "plugins", "mcpServers", "$schema")
-_MEANT_WHEN_EMPTY = ("tool_selection", "recall")
+_MEANT_WHEN_EMPTY = ("tool_selection", "recall", "audit")
 
 
 def config_from_data(data: Mapping[str, Any], source: Source, within: KeyPath = ()) -> AgentConfig:
@@ -59,6 +60,7 @@ def config_from_data(data: Mapping[str, Any], source: Source, within: KeyPath = 
             for item in given.items():
                 _add_unnamed(config, _SEVERAL[key], item)
     config.hand_over_models(owned=True)
+    config.hand_over_journal_store(owned=None)
     return config
 
 

@@ -59,6 +59,8 @@ class Approvals:
                 # Before the save: from then on, `conversations.pending()` can show the call.
                 (self.open.add if self._wait else self.open.discard)(call.id)
             await state.keeper.save()
+            if state.trail:  # The wait may be long.
+                state.trail.save_soon()
             undecided = [call for call in undecided if call.id not in self.decided]
             for call in undecided:
                 state.feed.add(ApprovalRequested, {"call": detached(call)})

@@ -73,6 +73,8 @@ class Control:
         try:
             await session.intervene(command)
             self._state.note_command(command)
+            if self._state.trail:
+                self._state.trail.save_soon()
         except BaseException as exc:
             if must_pass(exc) or (isinstance(exc, AgentError) and exc.operation == "intervene"):
                 raise

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import time
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
+from agentkit.contracts.audits import AuditRef
 from agentkit.contracts.errors import AgentError, combine
 from agentkit.contracts.events import Stopped, StopReason
 from agentkit.contracts.messages import Message
@@ -35,7 +37,7 @@ class RunResult(Generic[T]):
     usage: Usage
     run_id: str
     agent: str
-    audit: Any = None
+    audit: AuditRef | None = None
 
 
 async def conclude(state: RunState) -> RunResult[Any]:
@@ -54,14 +56,19 @@ async def conclude(state: RunState) -> RunResult[Any]:
     # Work that would not end must not use up the time for saying so.
     deadline = max(deadline, time.monotonic() + min(_LEAST_FOR_RECORDS, state.limits.close_timeout / 2))
     error = await _write_last_records(state, error, deadline)
-    usage = state.budget.usage
+    usage, audit = state.budget.usage, state.trail.reference if state.trail else None
     if error is None:
         state.feed.add(Stopped, {"reason": "completed", "usage": usage})
         run = state.run
         return RunResult(
-            output=output, messages=tuple(state.messages), usage=usage, run_id=run.run_id, agent=run.agent
+            output=output,
+            messages=tuple(state.messages),
+            usage=usage,
+            run_id=run.run_id,
+            agent=run.agent,
+            audit=audit,
         )
-    error.supplementary += tuple(given_up)
+    error.supplementary, error.audit = (*error.supplementary, *given_up), audit
     error.usage, error.conversation, error.partial = usage, state.keeper.conversation, state.partial()
     state.feed.add(Stopped, {"reason": _reason(error), "usage": usage, "error": error})
     raise exc if isinstance(exc, KeyboardInterrupt) else error
@@ -74,6 +81,17 @@ async def _write_last_records(
         await state.keeper.end(_reason(error), deadline - time.monotonic())
     except AgentError as failure:
         error = _with(failure, error)
+    if state.trail:
+        try:
+            # Some time is kept for the correction, should the journal hang.
+            await state.trail.terminate(
+                _reason(error), error, state.budget.usage, (deadline - time.monotonic()) * 0.8
+            )
+        except AgentError as failure:
+            if _reason(error) in ("completed", "suspended"):
+                with contextlib.suppress(AgentError):
+                    await state.keeper.end("error", deadline - time.monotonic())
+            error = combine([failure, error]) if error else failure
     state.keeper.release()
     return error
 

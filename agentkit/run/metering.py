@@ -10,12 +10,11 @@ from typing import Any
 from agentkit.authoring.bodies import is_text
 from agentkit.authoring.threads import run_blocking
 from agentkit.contracts.errors import AgentError, classify
-from agentkit.contracts.jsonio import dump_json, utf8_size
+from agentkit.contracts.jsonio import utf8_size
 from agentkit.contracts.messages import File, Message, ToolResult, encode_once, message_size
-from agentkit.contracts.models import FEATURES, Delta, Model, ModelRequest, ModelResponse
+from agentkit.contracts.models import FEATURES, Delta, Model, ModelRequest, ModelResponse, request_size
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.settings import ModelSettings
-from agentkit.contracts.tools import Tool
 from agentkit.contracts.usage import COUNTS, Usage
 from agentkit.hosting.components import Component
 from agentkit.hosting.tasks import must_pass
@@ -72,15 +71,15 @@ class ChosenModel:
 class Metered:
     """One attempt at a model call."""
 
-    def __init__(self, chosen: ChosenModel, budget: Budget) -> None:
+    def __init__(self, chosen: ChosenModel, budget: Budget, inner: Model) -> None:
         self.name, self._chosen, self._budget = chosen.name, chosen, budget
+        self._inner = inner
 
     async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
         self._budget.check_cost()
         request = self._clamp(request)
         limits = request.limits
-        size = sum(encode_once(request.messages, message_size)) + sum(encode_once(request.tools, _tool_size))
-        if size > limits.request_bytes:
+        if request_size(request) > limits.request_bytes:
             raise over_limit("request_bytes", limits.request_bytes, "request", "the request is over")
         room, live, usage = limits.response_bytes, True, None
 
@@ -98,7 +97,7 @@ class Metered:
         try:
             self._check_usable(request)
             usage = _FAILED
-            response = await self._chosen.model.complete(request, watch)
+            response = await self._inner.complete(request, watch)
             usage = _counted(checked_response(response).usage)
             if room < 0 or message_size(response.message) > limits.response_bytes:
                 raise too_large()
@@ -165,10 +164,6 @@ def _counted(usage: Usage) -> Usage:
     counts = {name: max(0, int(getattr(usage, name) or 0)) for name in COUNTS} | {"requests": 1}
     cost = None if usage.cost is None or not math.isfinite(usage.cost) else max(0.0, float(usage.cost))
     return Usage(**counts, cost=cost, by_model={})
-
-
-def _tool_size(tool: Tool) -> int:
-    return len(tool.name) + utf8_size(tool.description) + len(dump_json(dict(tool.parameters)))
 
 
 def _needs(message: Message) -> set[str]:

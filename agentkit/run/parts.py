@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
+from agentkit.audit.auditor import Auditor
 from agentkit.contracts.models import Model
 from agentkit.contracts.settings import Limits, ModelSettings
 from agentkit.contracts.tools import ApprovalPolicy
@@ -33,6 +34,7 @@ class AgentParts:
     settings: ModelSettings
     limits: Limits
     catalog: Catalog
+    auditor: Auditor | None
     logs: Logs
     history: HistorySettings
     memories: Access

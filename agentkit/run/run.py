@@ -10,7 +10,7 @@ from typing_extensions import TypeVar
 
 from agentkit.contracts.commands import Command
 from agentkit.contracts.errors import AgentError, classify
-from agentkit.contracts.events import AnyEvent, Started
+from agentkit.contracts.events import AnyEvent
 from agentkit.contracts.messages import Message
 from agentkit.hosting.tasks import Outcome, must_pass, outcome, see_through, spawn, wait_for_all
 from agentkit.run.admission import Admission, Ticket
@@ -76,7 +76,7 @@ class Run(Generic[T]):
     def _begin(self) -> asyncio.Task[Outcome]:
         if self._task is None:
             self._admission.check_open("run")
-            self._state.feed.add(Started, {})
+            self._state.begin()
             self._task = self._admission.live[self._ticket] = spawn("run", self._supervise)
             if not self._scope.ended:
                 self._scope.spawn("the runtime or its model", self._work)

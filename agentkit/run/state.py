@@ -7,10 +7,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from agentkit.audit.trail import Trail
 from agentkit.contracts.commands import Command, RespondToApproval
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, classify
-from agentkit.contracts.events import Intervened, MessageAdded
+from agentkit.contracts.events import Intervened, MessageAdded, Started
 from agentkit.contracts.jsonio import dump_json
 from agentkit.contracts.messages import Message, ToolCall
 from agentkit.contracts.models import ModelRequest, ModelResponse
@@ -52,7 +53,7 @@ class RunState:
         )
         self.scope = Scope(request.limits)
         self.feed = Feed(self.run, watched=watched)
-        self.emit = self.feed.emit
+        self.trail: Trail | None = None
         self.budget = Budget(request.limits)
         self.output = request.output
         self.answers = Answers(self.output, request.limits.output_retries) if self.output else None
@@ -100,11 +101,32 @@ class RunState:
         self.keeper.note("kept", name=self._session_name, value=session_id)
         await self.keeper.save()
 
+    def begin(self) -> None:
+        self.feed.add(Started, {})
+        if auditor := self.agent.auditor:
+            self.trail = Trail(
+                auditor, self.run, self.request.prompt, lambda error: self.scope.end(error=error)
+            )
+            self.trail.started |= {"conversation": self.keeper.key} if self.keeper.key else {}
+
+    def emit(self, type: str, /, **fields: Any) -> None:
+        self.feed.emit(type, **fields)
+        if self.trail and type == "tool_started":
+            self.trail.tool_requested(fields["call"], fields["call"].id, reported=True)
+            self.trail.save_soon()
+        elif self.trail and type == "tool_finished":
+            self.trail.tool_finished(fields["result"], fields["call"].id)
+
     def note_command(self, command: Command) -> None:
+        if self.trail:
+            self.trail.command(command)
         self.feed.add(Intervened, {"command": command})
 
     async def approve(self, call: ToolCall) -> RespondToApproval:
-        return await self._tool_runner.approve_foreign(call)
+        decision = await self._tool_runner.approve_foreign(call)
+        if self.trail:
+            await self.trail.save()
+        return decision
 
     async def prepare(self, prompt: Message | None) -> None:
         """Gather what the runtime needs."""
@@ -123,6 +145,9 @@ class RunState:
         self._lead = (Message("system", self.instructions),) if self.instructions else ()
         if not prompt:  # Last, so that a wrong option uses up no decision and leaves the run suspended.
             await open_run(self, None)
+        if self.trail:
+            self.trail.started |= {"continues": self.continues} if self.continues else {}
+            await self.trail.save()
         if self.keeper.recorder:
             self._past = Past(self, self.keeper.recorder, self.history)
             await self._past.fit()

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentkit.contracts.commands import RespondToApproval
 from agentkit.contracts.context import ToolContext
-from agentkit.contracts.errors import AgentError
+from agentkit.contracts.errors import AgentError, EndRun, classify
 from agentkit.contracts.events import MessageAdded, ToolFinished, ToolStarted
 from agentkit.contracts.messages import Message, ToolCall, ToolResult
 from agentkit.contracts.redaction import safe_name
@@ -148,7 +149,10 @@ class ToolRunner:
                 raise AgentError(
                     "denied", "a middleware changed the tool, or arguments that had been approved"
                 )
-            return await tool.call(asked.arguments, context)
+            run = functools.partial(tool.call, asked.arguments, context)
+            if trail := self._state.trail:
+                return await trail.tool_call(asked, run, lambda value: returned(call, value)[0])
+            return await run()
 
         step = around(self._state.agent.middleware, "around_tool", invoke, context)
         try:
@@ -158,6 +162,9 @@ class ToolRunner:
             task = scope.spawn(f"tool {call.name}", step, detached(call))
             await wait_for_all([task], tool.timeout)
             return timed_out(call, tool.timeout) if task.cancel() else returned(call, outcome(task).unwrap())
+        except EndRun as end:
+            scope.end(error=classify(end.error, operation="run", phase=end.error.phase or "tool"))
+            raise asyncio.CancelledError from None
         except BaseException as exc:
             # This task is the tool's own, so only the run's end makes a cancellation real.
             stray = isinstance(exc, asyncio.CancelledError) and not scope.ended

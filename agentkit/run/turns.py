@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from agentkit.audit.trail import Audited
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.events import ReasoningDelta, TextDelta
 from agentkit.contracts.messages import Message, Reasoning, ToolCall
@@ -79,7 +80,8 @@ class Turns:
     def _wrap(self, chosen: ChosenModel, *, last: bool) -> Model:
         """From the inside out: what is metered is what is really sent, and each retry passes the middleware."""
         state, name = self._state, chosen.name
-        model: Model = Metered(chosen, state.budget)
+        model: Model = Audited(name, chosen.model, state.trail) if state.trail else chosen.model
+        model = Metered(chosen, state.budget, model)
         if state.agent.middleware:
             model = WithMiddleware(name, model, state.agent.middleware)
         if state.output:

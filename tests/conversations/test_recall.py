@@ -173,12 +173,12 @@ async def test_a_store_s_failure_ends_the_run_at_once():
 
 
 @pytest.mark.parametrize("answer", [fail, LIES["owner"]], ids=["fails", "lies"])
-async def test_a_tool_tells_the_model_nothing_that_a_bad_store_said(answer):
+async def test_a_bad_store_under_a_tool_ends_the_run(answer):
     builder, model = recalling(call("search_memory", query="x"), "ok", tools=True, limit=0)
     async with builder.with_memory(store := Answering(answer)).build() as agent:
-        await agent.run("Hi", user="u")
-    (result,) = results(model.requests[-1])
-    assert result.is_error and "private words" not in result.content
+        with pytest.raises(AgentError) as caught:
+            await agent.run("Hi", user="u")
+    assert (caught.value.kind, caught.value.phase, len(model.requests)) == ("integration", "history", 1)
     assert store.calls == ["search"]
 
 

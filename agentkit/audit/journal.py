@@ -1,0 +1,98 @@
+"""One run's journal: its records chained, signed and written in order."""
+
+from __future__ import annotations
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from agentkit.audit.auditor import Auditor
+from agentkit.audit.digests import sha256
+from agentkit.contracts.audits import AuditRef
+from agentkit.contracts.errors import AgentError, classify
+from agentkit.hosting.appender import Appender
+
+CONTEXT = b"agentkit-journal-v1\n"
+FIRST_PREV = "0" * 64
+
+_Record = tuple[str, dict[str, Any], datetime]
+
+# With ASCII keys, no fractions and no huge integers, which is all that we write, this is RFC 8785's form.
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode
+
+
+class Journal(Appender[_Record]):
+    """Records are signed as they are written, so `started` can still be added to until the first flush."""
+
+    def __init__(self, auditor: Auditor, run_id: str, agent: str) -> None:
+        super().__init__("audit", self._append)
+        self.reference = AuditRef(
+            run_id=run_id, path=auditor.sink.path(run_id), public_key=auditor.public_key
+        )
+        self.keeps_content = auditor.content
+        self.kept: set[str] = set()
+        self._auditor, self._run_id, self._agent = auditor, run_id, agent
+        self._seq, self._prev = 0, FIRST_PREV
+        self._content: list[bytes] = []
+        self._content_written = 0
+        self._terminated = False
+
+    def note(self, type: str, data: dict[str, Any]) -> None:
+        """Add a record, unless the last has been added. It is durable after the next `flush()`."""
+        if not self._terminated:
+            self._terminated = type == "terminated"
+            self.add((type, data, datetime.now(UTC)))
+
+    def hash(self, blob: bytes | list[bytes]) -> str:
+        """Return the hash of JSON text, or of a list of hashes, and keep it beside the journal if so asked."""
+        name = sha256(blob if isinstance(blob, bytes) else b"".join(blob))
+        if self.keeps_content and name not in self.kept:
+            self.kept.add(name)
+            entry = (
+                {"text": blob.decode()}
+                if isinstance(blob, bytes)
+                else {"hashes": [each.hex() for each in blob]}
+            )
+            self._content.append(_canonical({"hash": name, **entry}).encode())
+        return name
+
+    async def _append(self, records: list[_Record]) -> None:
+        sink, position = self._auditor.sink, self._seq
+        content, self._content = self._content, []
+        try:
+            if content:
+                await sink.append(self._run_id, content, self._content_written, content=True)
+                self._content_written += len(content)
+            await sink.append(self._run_id, [self._seal(*record) for record in records], position)
+        except BaseException as exc:
+            raise not_written(classify(exc, operation="run", phase="audit", component="audit")) from None
+
+    def _seal(self, type: str, data: dict[str, Any], at: datetime) -> bytes:
+        stamp = at.isoformat(timespec="microseconds").replace("+00:00", "Z")
+        fields = {
+            "agent_id": self._agent,
+            "at": stamp,
+            "data": data,
+            "prev": self._prev,
+            "run_id": self._run_id,
+        }
+        # `sig` sorts between these two halves. A lone surrogate in a name becomes a question mark.
+        head = _canonical(fields | {"seq": self._seq})[:-1].encode(errors="replace")
+        tail = b',"type":"%b","v":1}' % type.encode()
+        line = b'%b,"sig":"%b"%b' % (head, self._auditor.sign(CONTEXT + head + tail).hex().encode(), tail)
+        self._seq, self._prev = self._seq + 1, sha256(line)
+        return line
+
+
+def not_written(cause: AgentError) -> AgentError:
+    return AgentError(
+        "audit",
+        f"the journal could not be written ({cause.message})",
+        detail=cause.detail,
+        operation="run",
+        phase=cause.phase,
+        component="audit",
+        retryable=False,
+        hint=cause.hint or "Check the journal's disk or store.",
+        cause=cause,
+    )

@@ -1,0 +1,62 @@
+"""Where journals go: files in a directory, or logs in a `StateStore`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentkit.audit.files import check_folder, sync_folder, write_durably
+from agentkit.authoring.threads import run_blocking
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.stores import StateStore
+from agentkit.hosting.components import Component
+
+JOURNAL_PREFIX = "journal/"
+
+
+@dataclass(frozen=True, slots=True)
+class Directory:
+    folder: Path
+
+    def path(self, run_id: str, *, content: bool = False) -> Path:
+        return self.folder / f"{run_id}.{'content' if content else 'jsonl'}"
+
+    async def append(
+        self, run_id: str, lines: Sequence[bytes], position: int, *, content: bool = False
+    ) -> None:
+        await run_blocking(self._write, self.path(run_id, content=content), lines, not position)
+
+    def _write(self, path: Path, lines: Sequence[bytes], new: bool) -> None:
+        check_folder(self.folder)
+        write_durably(path, b"\n".join(lines) + b"\n", new=new)
+        if new:
+            sync_folder(self.folder)
+
+
+@dataclass(frozen=True, slots=True)
+class InStore:
+    component: Component
+
+    def path(self, run_id: str) -> None:
+        return None
+
+    async def append(
+        self, run_id: str, lines: Sequence[bytes], position: int, *, content: bool = False
+    ) -> None:
+        key = f"content/{run_id}" if content else JOURNAL_PREFIX + run_id
+        await self.component.get().append(key, lines, expected=position)
+
+
+async def read_journal(store: StateStore, run_id: str) -> list[bytes]:
+    """Return the records of a journal in a store, for `verify`."""
+    lines: list[bytes] = []
+    position = 0
+    while (page := await store.read(JOURNAL_PREFIX + run_id, start=position)).entries:
+        if page.start < position:
+            raise AgentError(
+                "audit", "the store gave records twice", detail="corrupt_state", operation="verify"
+            )
+        lines += page.entries
+        position = page.start + len(page.entries)
+    return lines

@@ -1,0 +1,171 @@
+"""What a run's journal says: a record for each effect, made before it, with hashes and no content."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agentkit.audit.auditor import Auditor
+from agentkit.audit.digests import encode, message_blob, request_blob, request_content
+from agentkit.audit.journal import Journal, not_written
+from agentkit.contracts.commands import Command
+from agentkit.contracts.context import RunContext
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.messages import Message, ToolCall, ToolResult, message_size
+from agentkit.contracts.models import Delta, Model, ModelRequest, ModelResponse, request_size
+from agentkit.contracts.redaction import safe_name
+from agentkit.contracts.usage import COUNTS, Usage
+
+_LARGEST = 2**53 - 1
+_PLAIN_ID = re.compile(r"[A-Za-z0-9_.:/-]{1,200}")
+
+
+class Trail:
+    """`fail` ends the run. `started` is the first record's data, which may grow until something is saved."""
+
+    def __init__(
+        self, auditor: Auditor, run: RunContext, prompt: Message | None, fail: Callable[[AgentError], None]
+    ) -> None:
+        self._journal = journal = Journal(auditor, run.run_id, run.agent)
+        self._fail = fail
+        self._open: dict[object, tuple[str, dict[str, Any]]] = {}
+        self._calls = 0
+        self.reference = journal.reference
+        self.started: dict[str, Any] = {"attempt": _whole(run.attempt), "public_key": auditor.public_key}
+        if prompt:
+            self.started["prompt_hash"] = journal.hash(message_blob(prompt))
+        journal.note("started", self.started)
+        auditor.audits._add(self.reference)
+
+    async def save(self) -> None:
+        """Return once all records are durable. If they cannot be, the run ends and the caller with it."""
+        try:
+            await self._journal.flush()
+        except AgentError as exc:
+            self._fail(exc)
+            raise asyncio.CancelledError from None
+
+    def save_soon(self) -> None:
+        self._journal.start()
+
+    def command(self, command: Command) -> None:
+        data = {name: value for name, value in command.to_dict().items() if value is not None}
+        data["command"] = data.pop("type")
+        for name in data.keys() & {"text", "note", "reason"}:
+            data[f"{name}_hash"] = self._journal.hash(encode(data.pop(name)))
+        data |= {name: _whole(data[name]) for name in data.keys() & {"tokens", "turns"}}
+        data |= {"call_id": self._id(data["call_id"])} if "call_id" in data else {}
+        self._journal.note("intervened", data)
+
+    async def model_call(
+        self, model: Model, request: ModelRequest, emit: Callable[[Delta], None]
+    ) -> ModelResponse:
+        journal = self._journal
+        for blob in request_content(request, journal.kept) if journal.keeps_content else ():
+            journal.hash(blob)
+        self._calls += 1
+        call, name = {"call": self._calls}, self._calls
+        sent = {"request_hash": journal.hash(request_blob(request)), "request_bytes": request_size(request)}
+        journal.note("model_requested", {**call, "model": safe_name(request.model), **sent})
+        self._open[name] = ("model_finished", call)
+        try:
+            await self.save()
+            response = await model.complete(request, emit)
+            if isinstance(response, ModelResponse) and isinstance(response.message, Message):
+                got = {
+                    "response_hash": journal.hash(message_blob(response.message)),
+                    "response_bytes": message_size(response.message),
+                }
+                journal.note(
+                    "model_responded",
+                    {**call, **got, "finish": safe_name(response.finish), "usage": _counts(response.usage)},
+                )
+        except BaseException as exc:
+            self._finish(name, _failure(exc))
+            raise
+        self._finish(name, {"outcome": "ok"})
+        return response
+
+    async def tool_call(
+        self, call: ToolCall, run: Callable[[], Awaitable[Any]], as_result: Callable[[Any], ToolResult]
+    ) -> Any:
+        self.tool_requested(call, name := object())
+        try:
+            await self.save()
+            value = await run()
+        except BaseException as exc:
+            self._finish(name, _failure(exc))
+            raise
+        self.tool_finished(as_result(value), name)
+        return value
+
+    def tool_requested(self, call: ToolCall, name: object, **more: Any) -> None:
+        blob, which = encode({"name": call.name, "arguments": call.arguments}), {"call_id": self._id(call.id)}
+        sent = {"request_hash": self._journal.hash(blob), "request_bytes": len(blob)}
+        self._journal.note("tool_requested", {**which, "tool": self._id(call.name), **sent, **more})
+        self._open[name] = ("tool_finished", which)
+
+    def tool_finished(self, result: ToolResult, name: object) -> None:
+        message = Message("tool", (result,))
+        got = {
+            "result_hash": self._journal.hash(message_blob(message)),
+            "result_bytes": message_size(message),
+        }
+        self._finish(name, {"outcome": "error" if result.is_error else "ok", **got})
+
+    async def terminate(self, reason: str, error: AgentError | None, usage: Usage, timeout: float) -> None:
+        """Write the last record, after one for each call that never came back."""
+        for name in list(self._open):
+            self._finish(name, {"outcome": "abandoned"})
+        data = {"reason": reason, "usage": _counts(usage)} | (
+            {"error": _failure(error)["error"]} if error else {}
+        )
+        self._journal.note("terminated", data)
+        try:
+            await self._journal.flush(timeout)
+        except AgentError as exc:
+            raise (exc if exc.kind == "audit" else not_written(exc)) from None
+
+    def _finish(self, name: object, data: Mapping[str, Any]) -> None:
+        if name in self._open:
+            type, which = self._open.pop(name)
+            self._journal.note(type, {**which, **data})
+
+    def _id(self, text: str) -> str:
+        """A model chooses ids, so only one that looks like an id stands in the journal as it is."""
+        plain = _PLAIN_ID.fullmatch(text) and safe_name(text[:80]) == text[:80]
+        return text if plain else f"sha256:{self._journal.hash(encode(text))}"
+
+
+@dataclass(frozen=True, slots=True)
+class Audited:
+    """The innermost wrapper of a model."""
+
+    name: str
+    inner: Model
+    trail: Trail
+
+    async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
+        return await self.trail.model_call(self.inner, request, emit)
+
+
+def _failure(exc: BaseException) -> dict[str, Any]:
+    if isinstance(exc, asyncio.CancelledError):
+        return {"outcome": "cancelled"}
+    if not isinstance(exc, AgentError):
+        return {"outcome": "error", "error": {"type": safe_name(type(exc).__name__)}}
+    return {
+        "outcome": "error",
+        "error": {"kind": exc.kind.value, "detail": exc.detail and safe_name(exc.detail)},
+    }
+
+
+def _counts(usage: Usage) -> dict[str, int]:
+    return {name: _whole(count) for name in COUNTS if (count := getattr(usage, name, 0))}
+
+
+def _whole(count: object) -> int:
+    return max(0, min(count, _LARGEST)) if isinstance(count, int) else 0
