@@ -68,8 +68,20 @@ def _add_own_commands(commands: Any) -> None:
     _add_conversation_actions(
         add("conversations", "archive", "List, show, export or delete stored conversations.")
     )
+    _add_verify_arguments(add("verify", "verifying", "Check signed journals."))
+    keygen = add("keygen", "verifying", "Make a key that signs journals, and print its public key.")
+    keygen.add_argument("path", metavar="PATH", nargs="?", help="a new file; by default, your own key")
     add("plugins", "listing", "List the installed plugins.")
     add("schema", "schemas", "Print the JSON Schema of config files, for editors.")
+
+
+def _add_verify_arguments(command: argparse.ArgumentParser) -> None:
+    source = command.add_mutually_exclusive_group(required=True)
+    source.add_argument("path", metavar="PATH", nargs="?", help="a journal, or a directory of them")
+    source.add_argument("--config", metavar="FILE", help="check the journals that this config file writes")
+    command.add_argument("--public-key", metavar="HEX", help="by default, that of FILE's key or of your own")
+    command.add_argument("--run-id", metavar="ID", help="the run to check; by default, the file's name")
+    command.add_argument("--show", action="store_true", help="print each run's timeline")
 
 
 def _add_conversation_actions(command: argparse.ArgumentParser) -> None:

@@ -92,7 +92,8 @@ def _once(builder: AgentBuilder[Any], prompt: str | None, args: argparse.Namespa
     if args.json:
         output = load_json(dump_json(result.output))
         names = {"run_id": result.run_id, "agent": result.agent, "conversation": args.conversation}
-        print_json({"output": output, "usage": result.usage.to_dict(), **names})
+        audit = result.audit and result.audit.to_dict()
+        print_json({"output": output, "usage": result.usage.to_dict(), **names, "audit": audit})
     return 0
 
 

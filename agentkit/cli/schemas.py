@@ -10,6 +10,7 @@ from typing import Any
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
+from agentkit.audit.auditor import AuditSettings
 from agentkit.cli.terminal import note, print_json
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.settings import Limits, ModelSettings
@@ -48,6 +49,7 @@ _SECTIONS: dict[str, tuple[type[pydantic.BaseModel], str]] = {
     "limits": (Limits, "What one run may use."),
     "history": (HistorySettings, "What a run is shown of its conversation."),
     "recall": (RecallSettings, "What a run is told from long-term memory."),
+    "audit": (AuditSettings, "A signed journal of each run."),
 }
 _KINDS = {
     "provider": "Where models come from.",
@@ -87,6 +89,8 @@ def config_schema() -> Json:
     keys = {key: {**form, "description": what} for key, (form, what) in _PLAIN_KEYS.items()}
     for key, (model, what) in _SECTIONS.items():
         keys[key] = _settings(model, key, definitions) | {"description": what}
+    for key in ("recall", "audit"):  # true turns these on with their defaults.
+        keys[key]["type"] = ["object", "boolean", "null"]
     known = _plugin_settings(definitions)
     for kind, what in _KINDS.items():
         names = known.get(kind, {})
