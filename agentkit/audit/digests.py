@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import hashlib
 import json
+import operator
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from agentkit.contracts.jsonio import dump_json, load_json
-from agentkit.contracts.messages import Message, encode_once, part_to_dict
-from agentkit.contracts.models import ModelRequest
+from agentkit.contracts.messages import Message, encode_once, message_size, part_to_dict
+from agentkit.contracts.models import ModelRequest, request_size
 from agentkit.contracts.tools import Tool
 
 T = TypeVar("T")
@@ -22,7 +24,7 @@ _encoder = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=Fal
 
 def digest(request: ModelRequest) -> str:
     """Return what a journal holds as `request_hash` for this request."""
-    return sha256(request_blob(request))
+    return sha256(Requests().measure(request)[0])
 
 
 def sha256(data: bytes) -> str:
@@ -37,14 +39,34 @@ def encode(value: Any) -> bytes:
         return _encoder.encode(load_json(dump_json(value))).encode()
 
 
-def request_blob(request: ModelRequest) -> bytes:
-    """Each message and tool is hashed once in its life, so a long history is not encoded again."""
+class Requests:
+    """One run's requests. Each mostly extends the one before, so only what is new is hashed and counted."""
+
+    def __init__(self) -> None:
+        self._seen: tuple[Message, ...] = ()
+        self._hash, self._size = hashlib.sha256(), 0
+
+    def measure(self, request: ModelRequest) -> tuple[bytes, int]:
+        """Return the text whose hash names the request, and the request's size."""
+        messages = tuple(request.messages)
+        # By identity: messages that compare equal may be sent differently, as with 1 and true.
+        if len(messages) < len(self._seen) or not all(map(operator.is_, self._seen, messages)):
+            self._seen, self._hash, self._size = (), hashlib.sha256(), 0
+        new = messages[len(self._seen) :]
+        hashes, size = encode_once(new, _message_hash), sum(encode_once(new, message_size))
+        self._hash.update(b"".join(hashes))
+        self._seen, self._size = messages, self._size + size
+        tools_size = request_size(replace(request, messages=())) if request.tools else 0
+        return _request_blob(request, self._hash.hexdigest()), self._size + tools_size
+
+
+def _request_blob(request: ModelRequest, messages_hash: str) -> bytes:
     settings = {name: value for name, value in vars(request.settings).items() if name != "prices"}
     return encode(
         {
             "v": 1,
             "model": request.model,
-            "messages": sha256(b"".join(encode_once(request.messages, _message_hash))),
+            "messages": messages_hash,
             "tools": sha256(b"".join(encode_once(request.tools, _tool_hash))),
             "output_schema": request.output_schema,
             "output_tokens": request.limits.output_tokens,

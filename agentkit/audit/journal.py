@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -24,7 +25,7 @@ _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_asci
 class Journal(Appender[_Record]):
     """Records are signed as they are written, so `started` can still be added to until the first flush."""
 
-    def __init__(self, auditor: Auditor, run_id: str, agent: str) -> None:
+    def __init__(self, auditor: Auditor, run_id: str, agent: str, fail: Callable[[AgentError], None]) -> None:
         super().__init__("audit", self._append)
         self.reference = AuditRef(
             run_id=run_id, path=auditor.sink.path(run_id), public_key=auditor.public_key
@@ -35,12 +36,13 @@ class Journal(Appender[_Record]):
         self._seq, self._prev = 0, FIRST_PREV
         self._content: list[bytes] = []
         self._content_written = 0
-        self._terminated = False
+        self._fail = fail
+        self.terminated = False
 
     def note(self, type: str, data: dict[str, Any]) -> None:
         """Add a record, unless the last has been added. It is durable after the next `flush()`."""
-        if not self._terminated:
-            self._terminated = type == "terminated"
+        if not self.terminated:
+            self.terminated = type == "terminated"
             self.add((type, data, datetime.now(UTC)))
 
     def hash(self, blob: bytes | list[bytes]) -> str:
@@ -65,7 +67,11 @@ class Journal(Appender[_Record]):
                 self._content_written += len(content)
             await sink.append(self._run_id, [self._seal(*record) for record in records], position)
         except BaseException as exc:
-            raise not_written(classify(exc, operation="run", phase="audit", component="audit")) from None
+            error = not_written(classify(exc, operation="run", phase="audit", component="audit"))
+        else:
+            return
+        self._fail(error)  # At once: nobody may be waiting for this write, while a runtime goes on acting.
+        raise error
 
     def _seal(self, type: str, data: dict[str, Any], at: datetime) -> bytes:
         stamp = at.isoformat(timespec="microseconds").replace("+00:00", "Z")

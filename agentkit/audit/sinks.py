@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,10 +26,11 @@ class Directory:
     async def append(
         self, run_id: str, lines: Sequence[bytes], position: int, *, content: bool = False
     ) -> None:
-        await run_blocking(self._write, self.path(run_id, content=content), lines, not position)
+        await run_blocking(self._write, self.path(run_id, content=content), lines, not position, content)
 
-    def _write(self, path: Path, lines: Sequence[bytes], new: bool) -> None:
+    def _write(self, path: Path, lines: Sequence[bytes], new: bool, erasable: bool) -> None:
         check_folder(self.folder)
+        new = new or (erasable and not os.path.lexists(path))
         write_durably(path, b"\n".join(lines) + b"\n", new=new)
         if new:
             sync_folder(self.folder)

@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentkit.audit.auditor import Auditor
-from agentkit.audit.digests import encode, message_blob, request_blob, request_content
+from agentkit.audit.digests import Requests, encode, message_blob, request_content
 from agentkit.audit.journal import Journal, not_written
 from agentkit.contracts.commands import Command
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.messages import Message, ToolCall, ToolResult, message_size
-from agentkit.contracts.models import Delta, Model, ModelRequest, ModelResponse, request_size
+from agentkit.contracts.models import Delta, Model, ModelRequest, ModelResponse
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.usage import COUNTS, Usage
 
 _LARGEST = 2**53 - 1
+_LONGEST_NAME = 1000
 _PLAIN_ID = re.compile(r"[A-Za-z0-9_.:/-]{1,200}")
 
 
@@ -29,8 +30,9 @@ class Trail:
     def __init__(
         self, auditor: Auditor, run: RunContext, prompt: Message | None, fail: Callable[[AgentError], None]
     ) -> None:
-        self._journal = journal = Journal(auditor, run.run_id, run.agent)
+        self._journal = journal = Journal(auditor, run.run_id, run.agent, fail)
         self._fail = fail
+        self._requests = Requests()
         self._open: dict[object, tuple[str, dict[str, Any]]] = {}
         self._calls = 0
         self.reference = journal.reference
@@ -42,6 +44,8 @@ class Trail:
 
     async def save(self) -> None:
         """Return once all records are durable. If they cannot be, the run ends and the caller with it."""
+        if self._journal.terminated:  # Work that outlived its run can have no record, so it has no effect.
+            raise asyncio.CancelledError
         try:
             await self._journal.flush()
         except AgentError as exc:
@@ -58,6 +62,8 @@ class Trail:
             data[f"{name}_hash"] = self._journal.hash(encode(data.pop(name)))
         data |= {name: _whole(data[name]) for name in data.keys() & {"tokens", "turns"}}
         data |= {"call_id": self._id(data["call_id"])} if "call_id" in data else {}
+        if len(data.get("issued_by", "")) > _LONGEST_NAME:  # A verifier refuses a huge line.
+            data["issued_by"] = self._id(data["issued_by"])
         self._journal.note("intervened", data)
 
     async def model_call(
@@ -68,7 +74,8 @@ class Trail:
             journal.hash(blob)
         self._calls += 1
         call, name = {"call": self._calls}, self._calls
-        sent = {"request_hash": journal.hash(request_blob(request)), "request_bytes": request_size(request)}
+        whole, size = self._requests.measure(request)
+        sent = {"request_hash": journal.hash(whole), "request_bytes": size}
         journal.note("model_requested", {**call, "model": safe_name(request.model), **sent})
         self._open[name] = ("model_finished", call)
         try:
@@ -81,7 +88,12 @@ class Trail:
                 }
                 journal.note(
                     "model_responded",
-                    {**call, **got, "finish": safe_name(response.finish), "usage": _counts(response.usage)},
+                    {
+                        **call,
+                        **got,
+                        "finish": _finish_word(response.finish),
+                        "usage": _counts(response.usage),
+                    },
                 )
         except BaseException as exc:
             self._finish(name, _failure(exc))
@@ -96,17 +108,26 @@ class Trail:
         try:
             await self.save()
             value = await run()
+            self.tool_finished(as_result(value), name)
         except BaseException as exc:
             self._finish(name, _failure(exc))
             raise
-        self.tool_finished(as_result(value), name)
         return value
 
     def tool_requested(self, call: ToolCall, name: object, **more: Any) -> None:
         blob, which = encode({"name": call.name, "arguments": call.arguments}), {"call_id": self._id(call.id)}
         sent = {"request_hash": self._journal.hash(blob), "request_bytes": len(blob)}
+        self._finish(name, {"outcome": "abandoned"})  # A runtime may use an id again.
         self._journal.note("tool_requested", {**which, "tool": self._id(call.name), **sent, **more})
         self._open[name] = ("tool_finished", which)
+
+    def tool_reported(self, call: ToolCall, result: ToolResult | None) -> None:
+        """Record a runtime's own tool: its start, or with a `result` its end, which may be all that is told."""
+        if result is None or call.id not in self._open:
+            self.tool_requested(call, call.id, reported=True)
+        if result:
+            self.tool_finished(result, call.id)
+        self.save_soon()
 
     def tool_finished(self, result: ToolResult, name: object) -> None:
         message = Message("tool", (result,))
@@ -127,7 +148,10 @@ class Trail:
         try:
             await self._journal.flush(timeout)
         except AgentError as exc:
-            raise (exc if exc.kind == "audit" else not_written(exc)) from None
+            failure = exc if exc.kind == "audit" else not_written(exc)
+            # If the record is still waiting behind a slow write, it can yet say how the run really ends.
+            data |= {"reason": "error", "error": _failure(failure)["error"]}
+            raise failure from None
 
     def _finish(self, name: object, data: Mapping[str, Any]) -> None:
         if name in self._open:
@@ -163,9 +187,13 @@ def _failure(exc: BaseException) -> dict[str, Any]:
     }
 
 
+def _finish_word(finish: object) -> object:
+    return finish if finish in ("stop", "length", "filtered") else "invalid"
+
+
 def _counts(usage: Usage) -> dict[str, int]:
     return {name: _whole(count) for name in COUNTS if (count := getattr(usage, name, 0))}
 
 
 def _whole(count: object) -> int:
-    return max(0, min(count, _LARGEST)) if isinstance(count, int) else 0
+    return max(0, min(int(count), _LARGEST)) if isinstance(count, int) else 0

@@ -25,6 +25,7 @@ from agentkit.run.approvals import Approvals
 from agentkit.run.budget import Budget
 from agentkit.run.feed import Feed
 from agentkit.run.keeper import Keeper
+from agentkit.run.loop import Loop
 from agentkit.run.opening import open_run
 from agentkit.run.options import RunRequest
 from agentkit.run.parts import AgentParts
@@ -111,11 +112,8 @@ class RunState:
 
     def emit(self, type: str, /, **fields: Any) -> None:
         self.feed.emit(type, **fields)
-        if self.trail and type == "tool_started":
-            self.trail.tool_requested(fields["call"], fields["call"].id, reported=True)
-            self.trail.save_soon()
-        elif self.trail and type == "tool_finished":
-            self.trail.tool_finished(fields["result"], fields["call"].id)
+        if self.trail and type in ("tool_started", "tool_finished"):
+            self.trail.tool_reported(fields["call"], fields.get("result"))
 
     def note_command(self, command: Command) -> None:
         if self.trail:
@@ -144,9 +142,13 @@ class RunState:
         self.instructions = await self._read_instructions()
         self._lead = (Message("system", self.instructions),) if self.instructions else ()
         if not prompt:  # Last, so that a wrong option uses up no decision and leaves the run suspended.
-            await open_run(self, None)
-        if self.trail:
-            self.trail.started |= {"continues": self.continues} if self.continues else {}
+            try:
+                await open_run(self, None)
+            finally:  # Also if the run is cancelled as it takes over.
+                if self.trail and self.continues:
+                    self.trail.started["continues"] = self.continues
+        # The loop has no effect but through the trail, so its first call saves `started` too.
+        if self.trail and not isinstance(self.agent.runtime.value, Loop):
             await self.trail.save()
         if self.keeper.recorder:
             self._past = Past(self, self.keeper.recorder, self.history)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentkit.contracts.commands import RespondToApproval
@@ -141,7 +141,15 @@ class ToolRunner:
         return None if decision.approve else denied(call, decision.note)
 
     async def _run(self, call: ToolCall, tool: Tool, context: ToolContext) -> Finished:
-        scope = self._state.scope
+        scope, middleware = self._state.scope, self._state.agent.middleware
+        recorded: list[Finished] = []
+
+        def for_journal(value: Any) -> ToolResult:
+            recorded.append(returned(call, value))
+            return recorded[-1][0]
+
+        def finished(value: Any) -> Finished:
+            return recorded[0] if recorded and not middleware else returned(call, value)
 
         async def invoke(asked: ToolCall) -> Any:
             guarded = self._policy(tool) not in (None, "allow") or call.id in self._state.approvals.asked
@@ -151,17 +159,17 @@ class ToolRunner:
                 )
             run = functools.partial(tool.call, asked.arguments, context)
             if trail := self._state.trail:
-                return await trail.tool_call(asked, run, lambda value: returned(call, value)[0])
+                return await trail.tool_call(asked, lambda: _rereadable(run()), for_journal)
             return await run()
 
-        step = around(self._state.agent.middleware, "around_tool", invoke, context)
+        step = around(middleware, "around_tool", invoke, context)
         try:
             if tool.timeout is None:
-                return returned(call, await step(detached(call)))
+                return finished(await step(detached(call)))
             # In a task of its own, so that a tool which swallows its cancellation cannot hold the run.
             task = scope.spawn(f"tool {call.name}", step, detached(call))
             await wait_for_all([task], tool.timeout)
-            return timed_out(call, tool.timeout) if task.cancel() else returned(call, outcome(task).unwrap())
+            return timed_out(call, tool.timeout) if task.cancel() else finished(outcome(task).unwrap())
         except EndRun as end:
             scope.end(error=classify(end.error, operation="run", phase=end.error.phase or "tool"))
             raise asyncio.CancelledError from None
@@ -171,3 +179,9 @@ class ToolRunner:
             if isinstance(exc, Suspended) or (must_pass(exc) and not stray):
                 raise
             return explain(call, exc)
+
+
+async def _rereadable(pending: Awaitable[Any]) -> Any:
+    """The journal reads a tool's value before a middleware does, and must not use it up."""
+    value = await pending
+    return list(value) if isinstance(value, Generator | map | filter | zip) else value
