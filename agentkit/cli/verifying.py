@@ -31,7 +31,7 @@ def verify(args: argparse.Namespace) -> int:
         raise AgentError("audit", f"found {what}", detail="unreadable", operation="verify", hint=hint)
     note(", ".join(f"{count} {verdict}" for verdict, count in sorted(counts.items())) + ".")
     if counts["invalid"] and args.public_key is None:
-        note("Your own key was used. If another signed these journals, give --public-key.")
+        note("If these journals were signed with another key, give its --public-key.")
     return 0 if counts["valid"] == counts.total() else 1
 
 
