@@ -65,7 +65,8 @@ class Journal(Appender[_Record]):
             if content:
                 await sink.append(self._run_id, content, self._content_written, content=True)
                 self._content_written += len(content)
-            await sink.append(self._run_id, [self._seal(*record) for record in records], position)
+            lines = [self._seal(*record) for record in records]
+            await sink.append(self._run_id, lines, position, last=records[-1][0] == "terminated")
         except BaseException as exc:
             error = not_written(classify(exc, operation="run", phase="audit", component="audit"))
         else:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentkit.audit.files import check_folder, sync_folder, write_durably
-from agentkit.authoring.threads import run_blocking
+from agentkit.audit.writers import Writers
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.stores import StateStore
 from agentkit.hosting.components import Component
@@ -19,14 +19,16 @@ JOURNAL_PREFIX = "journal/"
 @dataclass(frozen=True, slots=True)
 class Directory:
     folder: Path
+    _writers: Writers = field(default_factory=Writers)
 
     def path(self, run_id: str, *, content: bool = False) -> Path:
         return self.folder / f"{run_id}.{'content' if content else 'jsonl'}"
 
     async def append(
-        self, run_id: str, lines: Sequence[bytes], position: int, *, content: bool = False
+        self, run_id: str, lines: Sequence[bytes], position: int, *, content: bool = False, last: bool = False
     ) -> None:
-        await run_blocking(self._write, self.path(run_id, content=content), lines, not position, content)
+        path = self.path(run_id, content=content)
+        await self._writers.run(lambda: self._write(path, lines, not position, content), last=last)
 
     def _write(self, path: Path, lines: Sequence[bytes], new: bool, erasable: bool) -> None:
         check_folder(self.folder)
@@ -44,7 +46,7 @@ class InStore:
         return None
 
     async def append(
-        self, run_id: str, lines: Sequence[bytes], position: int, *, content: bool = False
+        self, run_id: str, lines: Sequence[bytes], position: int, *, content: bool = False, last: bool = False
     ) -> None:
         key = f"content/{run_id}" if content else JOURNAL_PREFIX + run_id
         await self.component.get().append(key, lines, expected=position)

@@ -1,11 +1,13 @@
 """What a journal says of a run."""
 
+import asyncio
+import threading
 from dataclasses import replace
 
 import pytest
 
 from agentkit import AgentBuilder, AgentError, Message, RespondToApproval, ToolCall, ToolResult
-from agentkit.audit import digest
+from agentkit.audit import digest, verify
 from agentkit.testing import ScriptedModel, ScriptedRuntime
 from tests.run.scenes import call, failure, ping
 from tests.support.stores import RiggedStore, says_ok
@@ -137,6 +139,21 @@ async def test_the_tools_that_a_runtime_reports_are_recorded(journals):
     ends = await journals.data(ref, "tool_finished")
     assert [end["outcome"] for end in ends] == ["ok", "error", "abandoned"]
     assert "CANARY" not in await journals.text()
+
+
+async def test_runs_at_once_get_whole_journals_and_leave_no_thread(tmp_path):
+    before = set(threading.enumerate())
+    model = ScriptedModel(lambda request: "ok" if request.messages[1:] else call("ping"), repeat=True)
+    builder = (
+        AgentBuilder("a")
+        .with_model(model)
+        .with_tools(ping)
+        .with_audit(directory=tmp_path / "j", content=True)
+    )
+    async with builder.build() as agent:
+        refs = [result.audit for result in await asyncio.gather(*[agent.run("Go.") for _ in range(20)])]
+    assert {len(verify(ref.path, public_key=ref.public_key, run_id=ref.run_id)) for ref in refs} == {10}
+    assert set(threading.enumerate()) <= before
 
 
 async def test_an_agent_keeps_its_last_256_references():
