@@ -16,7 +16,6 @@ import signal
 import subprocess
 import sys
 import time
-from multiprocessing import forkserver, resource_tracker
 from pathlib import Path
 
 import pytest
@@ -32,13 +31,6 @@ class DurabilitySuite:
     start_method = "fork"
     """Use "spawn" for a library that does not survive a fork."""
     kills = 50
-
-    @pytest.fixture(autouse=True)
-    def _no_helper_processes_left(self):
-        """multiprocessing would keep two for good, which other tests would take for leaks."""
-        yield
-        forkserver._forkserver._stop()
-        resource_tracker._resource_tracker._stop()
 
     def test_no_returned_run_is_lost_to_kill_9(self, config):
         self._play("kill_writers", config, self.kills)
