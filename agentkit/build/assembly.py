@@ -39,12 +39,12 @@ async def assemble(config: AgentConfig, interruption: BaseException | None = Non
             # Two cancellations can arrive as one exception.
             add_notes(exc, await owner.close(wait=cancellations() - before < 2))
             raise
-        error = _as_build_error(exc)
+        error = as_build_error(exc)
     error.supplementary += tuple(await owner.close())
     raise error
 
 
-def _as_build_error(exc: BaseException) -> AgentError:
+def as_build_error(exc: BaseException) -> AgentError:
     if not isinstance(exc, AgentError):
         message = f"building raised {safe_name(type(exc).__name__)}"
         return AgentError("integration", message, operation="build", phase="config", native=exc)

@@ -231,10 +231,7 @@ def _flatten(values: Iterable[Any]) -> list[Any]:
 
 def _from_data(data: dict[str, Any], source: Source) -> AgentBuilder[Any]:
     from agentkit.hosting.config_files import config_from_data
-    from agentkit.hosting.variables import expand
 
-    data, problems = expand(data, source)
     builder: AgentBuilder[Any] = AgentBuilder()
     builder._config = config_from_data(data, source)
-    builder._config.problems[:0] = problems
     return builder

@@ -68,8 +68,9 @@ async def forget_user(logs: Logs, memories: Access, tenant: str | None, user: st
         except AgentError as exc:
             failures.append(exc)
 
-    for key in await attempt(logs.keys(prefix("c", tenant, user), "forget")) or ():
-        await attempt(logs.delete(key, "forget"))
+    for space in ("c", "b"):  # Conversations, and the mailboxes of teams.
+        for key in await attempt(logs.keys(prefix(space, tenant, user), "forget")) or ():
+            await attempt(logs.delete(key, "forget"))
     await attempt(memories.call("forget", "erase", prefix("m", tenant, user)))
     if failures:
         raise combine(failures[:10])

@@ -9,6 +9,7 @@ from agentkit.contracts.errors import did_you_mean
 from agentkit.hosting.config import SECTIONS, AgentConfig, Given
 from agentkit.hosting.source import KeyPath, Source
 from agentkit.hosting.validation import as_text
+from agentkit.hosting.variables import expand
 
 VALUE_KEYS = (
     "name",
@@ -32,6 +33,7 @@ _MEANT_WHEN_EMPTY = ("tool_selection", "recall", "audit")
 
 def config_from_data(data: Mapping[str, Any], source: Source, within: KeyPath = ()) -> AgentConfig:
     """Read an agent's keys, found at `within` in their file. Mistakes are kept for `build()` to report."""
+    data, problems = expand(dict(data), source, within)
     config = AgentConfig()
     config.set("name", source.file.stem if source.file else "agent", source, within)
     config.set("model", None, source, within)
@@ -40,7 +42,8 @@ def config_from_data(data: Mapping[str, Any], source: Source, within: KeyPath = 
         if key == "$schema" or str(key).startswith("x-"):  # x- keys hold YAML anchors and notes.
             continue
         if key not in KEYS:
-            config.problems.append(given.problem("unknown key" + did_you_mean(key, KEYS)))
+            team = "; this is a team's file, for TeamBuilder" if key == "agents" and not within else ""
+            config.problems.append(given.problem("unknown key" + (team or did_you_mean(key, KEYS))))
         elif value is None or (value in ({}, []) and key not in _MEANT_WHEN_EMPTY):
             continue
         elif key == "mcpServers":
@@ -59,6 +62,7 @@ def config_from_data(data: Mapping[str, Any], source: Source, within: KeyPath = 
         else:
             for item in given.items():
                 _add_unnamed(config, _SEVERAL[key], item)
+    config.problems[:0] = problems
     config.hand_over_models(owned=True)
     config.hand_over_journal_store(owned=None)
     return config

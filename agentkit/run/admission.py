@@ -27,8 +27,6 @@ class Admission:
         self.slots = asyncio.Semaphore(concurrent_runs)
         self.size = concurrent_runs
         self.live: dict[Ticket, asyncio.Task[Outcome]] = {}
-        # For each queued run that was started inside others, those others: they wait with it.
-        self.held_up: dict[Ticket, list[Ticket]] = {}
         self.queues: dict[str, _Queue] = {}
         self.closed = False
 
@@ -40,10 +38,14 @@ class Admission:
         """This agent's live runs that the caller is a part of."""
         return [ticket for ticket in _within.get() if ticket in self.live]
 
-    def deadlocked(self) -> bool:
-        """Whether every slot is held by a run that waits for a queued one."""
-        holders = {ticket for outer in self.held_up.values() for ticket in outer if ticket in self.live}
-        return len(holders) >= self.size
+    def deadlocked(self, on_the_way: tuple[Admission, ...] = ()) -> bool:
+        """Whether every slot is held by a run that waits, in the end, for a slot that cannot come free."""
+        if self in on_the_way:
+            return True
+        held_up = [
+            t for t in self.live if any(each.deadlocked((*on_the_way, self)) for each in set(t.waits_for))
+        ]
+        return len(held_up) >= self.size
 
     def close(self) -> dict[asyncio.Task[Outcome], str]:
         """End every run, and return their tasks."""
@@ -56,31 +58,36 @@ class Admission:
 class Ticket:
     """One run's place, from its start until it has wholly ended."""
 
-    def __init__(self, admission: Admission, stop: Callable[[str], Any], conversation: str | None) -> None:
-        self._admission, self.stop, self.conversation = admission, stop, conversation
+    def __init__(self, admission: Admission, stop: Callable[[str], Any]) -> None:
+        self._admission, self.stop = admission, stop
+        self.conversation: str | None = None
+        self.waits_for: list[Admission] = []
+        """The agents at which runs that were started inside this one are queued."""
         self._has_slot = self._is_first = False
         self._queue: _Queue | None = None
 
-    async def wait(self) -> None:
+    async def wait(self, conversation: str | None) -> None:
         """Return when the run may work. From then on, the calling task counts as inside it."""
-        admission = self._admission
+        admission, self.conversation = self._admission, conversation
+        if conversation:  # First, so that a run which waits for another holds no slot meanwhile.
+            await self._wait_in_queue(conversation)
+        outer = _within.get() if admission.slots.locked() else ()
+        for ticket in outer:
+            ticket.waits_for.append(admission)
         try:
-            if self.conversation:  # First, so that a run which waits for another holds no slot meanwhile.
-                await self._wait_in_queue(self.conversation)
-            if admission.slots.locked() and (outer := admission.enclosing()):
-                admission.held_up[self] = outer
-                if admission.deadlocked():
-                    raise AgentError(
-                        "limit",
-                        "a run started inside another would wait for it for ever: concurrent_runs is used up",
-                        detail="concurrent_runs",
-                        operation="run",
-                        phase="request",
-                        hint="Raise limits.concurrent_runs.",
-                    )
+            if outer and admission.deadlocked():
+                raise AgentError(
+                    "limit",
+                    "a run started inside another would wait for it for ever: concurrent_runs is used up",
+                    detail="concurrent_runs",
+                    operation="run",
+                    phase="request",
+                    hint="Raise limits.concurrent_runs.",
+                )
             await admission.slots.acquire()
         finally:
-            admission.held_up.pop(self, None)
+            for ticket in outer:
+                ticket.waits_for.remove(admission)
         self._has_slot = True
         _within.set((*_within.get(), self))
 

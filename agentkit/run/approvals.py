@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentkit.contracts.commands import RespondToApproval
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from agentkit.run.state import RunState
 
 
+Upstream = Callable[[Sequence[ToolCall]], Awaitable[list[RespondToApproval]]]
+
+
 class Suspended(Exception):
     """A call cannot go on in this run. Its run suspends once the other calls have finished."""
 
@@ -32,6 +35,8 @@ class Approvals:
         self.decided: dict[str, RespondToApproval] = {}
         self.open: set[str] = set()
         self.asked: set[str] = set()
+        self.upstream: Upstream | None = None
+        """Whom a delegated run asks, in place of its own caller."""
         self._state, self._wait = state, wait
         self._news = asyncio.Event()
 
@@ -53,7 +58,10 @@ class Approvals:
     async def ask(self, calls: Sequence[ToolCall], within: str | None = None) -> list[RespondToApproval]:
         """Return a decision on each call, or raise `Suspended`. They may be another run's, made `within` a call."""
         state = self._state
-        if undecided := [call for call in calls if call.id not in self.decided]:
+        undecided = [call for call in calls if call.id not in self.decided]
+        if undecided and self.upstream:
+            await self._ask_upstream(self.upstream, undecided, within)
+        elif undecided:
             for call in undecided:
                 state.keeper.note("asked", call=call, within=within)
                 # Before the save: from then on, `conversations.pending()` can show the call.
@@ -74,6 +82,21 @@ class Approvals:
         finally:
             self.open.difference_update(call.id for call in calls)
         return [self.decided[call.id] for call in calls]
+
+    async def _ask_upstream(self, upstream: Upstream, calls: Sequence[ToolCall], within: str | None) -> None:
+        state = self._state
+        for call in calls:
+            state.keeper.note("asked", call=call, within=within)
+        try:
+            with state.scope.clock.idle():
+                decisions = await upstream(calls)
+        except Suspended:
+            self.pending += calls
+            raise
+        for decision in decisions:
+            self.open.add(decision.call_id)
+            self.respond(decision)
+            state.note_command(decision)
 
     def respond(self, decision: RespondToApproval) -> None:
         if decision.call_id not in self.open:

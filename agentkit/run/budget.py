@@ -9,6 +9,9 @@ from agentkit.contracts.settings import Limits
 from agentkit.contracts.usage import COUNTS, Usage, with_lazy_cost
 from agentkit.run.prices import Pricer
 
+UNLIMITED = Limits.model_construct()
+"""With no limit on tokens or cost."""
+
 _Call = tuple[Usage, Pricer | None]
 
 
@@ -21,10 +24,10 @@ def over_limit(name: str, limit: float, phase: str, what: str = "the run has rea
 
 
 class Budget:
-    """Each check comes before the effect that it guards."""
+    """Each check comes before the effect that it guards. Tokens and cost also count against the `parent`."""
 
-    def __init__(self, limits: Limits) -> None:
-        self.limits = limits
+    def __init__(self, limits: Limits, parent: Budget | None = None) -> None:
+        self.limits, self.parent = limits, parent
         self._turns = self._tool_calls = self._tokens = 0
         self._cost = 0.0
         self._spent: dict[str, list[_Call]] = {}
@@ -37,6 +40,8 @@ class Budget:
     def add(self, model: str, usage: Usage, price: Pricer | None = None) -> None:
         self._tokens += usage.input_tokens + usage.output_tokens
         self._spent.setdefault(model, []).append((usage, price))
+        if self.parent:
+            self.parent.add(model, usage, price)
         if self.limits.cost is not None:
             self._cost += _cost([(usage, price)]) or 0
 
@@ -53,16 +58,19 @@ class Budget:
         self._tool_calls += count
 
     def check_cost(self) -> None:
+        if self.parent:
+            self.parent.check_cost()
         if self.limits.cost is not None and self._cost >= self.limits.cost:
             raise over_limit("cost", self.limits.cost, "request")
 
     def tokens_left(self) -> int | None:
         """None if there is no limit. Raises `limit` if the budget is spent."""
+        above = self.parent.tokens_left() if self.parent else None
         if self.limits.tokens is None:
-            return None
+            return above
         if self._tokens >= self.limits.tokens:
             raise over_limit("tokens", self.limits.tokens, "request")
-        return self.limits.tokens - self._tokens
+        return min(self.limits.tokens - self._tokens, above or self.limits.tokens)
 
 
 def _total(calls: list[_Call], by_model: dict[str, Usage]) -> Usage:

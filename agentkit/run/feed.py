@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -22,6 +23,7 @@ class Feed:
         self.watched = watched
         self.events: list[AnyEvent] = []
         self.closed = False
+        self.listener: Callable[[AnyEvent], None] | None = None
         self._run = run
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         self._waiters: list[asyncio.Future[None]] = []
@@ -36,12 +38,27 @@ class Feed:
     def add(self, kind: type[AnyEvent], fields: dict[str, Any]) -> None:
         if self.watched and not self.closed:
             run = self._run
-            self.events.append(
+            self.relay(
                 kind(run.run_id, run.agent, run.attempt, len(self.events), datetime.now(UTC), **fields)
             )
-            while self._waiters:
-                if not (waiter := self._waiters.pop()).done():
-                    waiter.set_result(None)
+
+    def relay(self, event: AnyEvent) -> None:
+        """Add an event that is stamped already."""
+        if not self.closed:
+            self.events.append(event)
+            if self.listener:
+                self.listener(event)
+            if self._waiters:
+                self._wake()
+
+    def close(self) -> None:
+        self.closed = True
+        self._wake()
+
+    def _wake(self) -> None:
+        while self._waiters:
+            if not (waiter := self._waiters.pop()).done():
+                waiter.set_result(None)
 
     def add_from_any_thread(self, kind: type[AnyEvent], fields: dict[str, Any]) -> None:
         if threading.get_ident() == self._thread:

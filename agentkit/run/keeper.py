@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentkit.contracts.errors import AgentError
 from agentkit.conversations.keys import conversation_key
-from agentkit.conversations.logs import until_won
+from agentkit.conversations.logs import Logs, until_won
 from agentkit.conversations.recorder import Recorder
 from agentkit.conversations.transcript import Transcript
 
@@ -22,14 +22,19 @@ class Keeper:
     def __init__(self, state: RunState) -> None:
         self._state = state
         self.conversation = state.run.conversation
-        self.key = None if self.conversation is None else self._key_of(self.conversation)
+        self.move(state.agent.logs, state.agent.history.name or state.agent.name, None)
         self.recorder: Recorder | None = None
         self._transcript: Transcript | None = None
         self._unsaved: list[tuple[str, dict[str, Any]]] = []
 
+    def move(self, logs: Logs, space: str, spare_id: str | None) -> None:
+        """Use these logs, under this agent's name. `spare_id` is the id to make up, if one is needed."""
+        self._logs, self._space, self._spare_id = logs, space, spare_id
+        self.key: str | None = None if self.conversation is None else self._key_of(self.conversation)
+
     async def read(self) -> Transcript | None:
         if self.key:
-            logs = self._state.agent.logs
+            logs = self._logs
             with self._fatal():
                 self._transcript = await logs.catch_up(logs.borrow(self.key), "run")
         return self._transcript
@@ -41,12 +46,12 @@ class Keeper:
         async def attempt() -> None:
             assert self.conversation
             if lost := self.recorder:
-                self._transcript = await state.agent.logs.catch_up(lost.transcript, "run")
+                self._transcript = await self._logs.catch_up(lost.transcript, "run")
             state.scope.check_live()
             assert self._transcript
             self.recorder, recorder = (
                 None,
-                Recorder(state.agent.logs, self._transcript, self.conversation, state.run.run_id),
+                Recorder(self._logs, self._transcript, self.conversation, state.run.run_id),
             )
             # A store that sends a write twice reports a conflict with its own first try.
             runs, run_id = self._transcript.runs if lost else [], state.run.run_id
@@ -109,13 +114,12 @@ class Keeper:
 
     def _make_up_conversation(self) -> None:
         state = self._state
-        self.conversation = state.run.run_id
+        self.conversation = self._spare_id or state.run.run_id
         self.key = self._key_of(self.conversation)
-        self.recorder = Recorder(state.agent.logs, Transcript(self.key), self.conversation, state.run.run_id)
+        self.recorder = Recorder(self._logs, Transcript(self.key), self.conversation, state.run.run_id)
         self.note("begin", history=state.request.history or None)
         for type, fields in self._unsaved:
             self.note(type, **fields)
 
     def _key_of(self, conversation: str) -> str:
-        run, agent = self._state.run, self._state.agent
-        return conversation_key(run.tenant, run.user, agent.history.name or agent.name, conversation)
+        return conversation_key(self._state.run.tenant, self._state.run.user, self._space, conversation)

@@ -29,7 +29,7 @@ class Run(Generic[T]):
     def __init__(self, state: RunState, admission: Admission) -> None:
         self._state, self._admission = state, admission
         self._scope = state.scope
-        self._ticket = Ticket(admission, state.scope.cancel, state.keeper.key)
+        self._ticket = Ticket(admission, state.scope.cancel)
         self._carried_out = False
         self._control = Control(state)
         self._task: asyncio.Task[Outcome] | None = None
@@ -85,7 +85,11 @@ class Run(Generic[T]):
     async def _work(self) -> None:
         state, scope = self._state, self._scope
         try:
-            await self._ticket.wait()
+            if state.admit:
+                scope.clock.start()
+                await state.admit()
+                scope.clock.count(-1)
+            await self._ticket.wait(state.keeper.key)
             scope.clock.start()
             carry_out = around(state.agent.middleware, "around_run", self._carry_out, state.run)
             output = await carry_out(state.request.prompt)
@@ -114,7 +118,11 @@ class Run(Generic[T]):
                     self._control.answered = True
         except BaseException as exc:
             raise (exc if must_pass(exc) else self._classified(exc)) from None
-        return state.answers.value(output) if state.answers and isinstance(output, str) else output
+        return (
+            state.answers.value(output)
+            if state.answers and not state.farewell and isinstance(output, str)
+            else output
+        )
 
     def _classified(self, exc: BaseException) -> BaseException:
         if isinstance(exc, KeyboardInterrupt) or (isinstance(exc, AgentError) and exc.operation == "run"):
@@ -130,5 +138,5 @@ class Run(Generic[T]):
             await self._control.settle()
             return await conclude(self._state)
         finally:
-            self._state.feed.closed = True
+            self._state.feed.close()
             self._ticket.leave()

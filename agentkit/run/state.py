@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from agentkit.audit.trail import Trail
@@ -69,6 +69,10 @@ class RunState:
         self.continues: str | None = None
         self.started: set[str] = set()
         self.concluded = False
+        # What a team adds: words for the journal, a step before the run queues, and an answer in the model's place.
+        self.labels: dict[str, Any] = {}
+        self.admit: Callable[[], Awaitable[None]] | None = None
+        self.farewell: Message | None = None
         self.instructions: str | None = None
         self.history: Sequence[Message] = request.history
         self.messages: list[Message] = []
@@ -109,6 +113,7 @@ class RunState:
                 auditor, self.run, self.request.prompt, lambda error: self.scope.end(error=error)
             )
             self.trail.started |= {"conversation": self.keeper.key} if self.keeper.key else {}
+            self.trail.started |= self.labels
 
     def emit(self, type: str, /, **fields: Any) -> None:
         self.feed.emit(type, **fields)
@@ -181,6 +186,8 @@ class RunState:
         return ModelResponse(self.add(response.message, response.usage), response.finish, response.usage)
 
     async def _take_turn(self) -> ModelResponse:
+        if self.farewell:
+            return ModelResponse(self.farewell)
         turns = self._need_model()
         turns.forget()
         self.budget.take_turn()
@@ -207,7 +214,7 @@ class RunState:
             await self._tool_runner.answer(calls)
 
     async def accept(self, answer: str) -> bool:
-        if correction := self.answers.correction(answer) if self.answers else None:
+        if correction := self.answers.correction(answer) if self.answers and not self.farewell else None:
             await self.record(correction)
         return correction is None
 

@@ -1,0 +1,99 @@
+"""`TeamBuilder`: describing a team, in code or from a file."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from agentkit.build.builder import AgentBuilder
+from agentkit.build.building import Building
+from agentkit.hosting.config import Given
+from agentkit.hosting.source import Source
+from agentkit.teams.assembly import assemble_team
+from agentkit.teams.config import TeamConfig
+from agentkit.teams.members import member_config
+from agentkit.teams.policy import Policy
+from agentkit.teams.team import Team
+
+
+class TeamBuilder:
+    """Like `AgentBuilder`: the `with_*` methods do no I/O and raise nothing, and `build()` reports."""
+
+    def __init__(self, name: str = "team") -> None:
+        self._config = TeamConfig()
+        self._config.shared.set("name", name)
+
+    @staticmethod
+    def from_file(path: str | os.PathLike[str]) -> TeamBuilder:
+        """Read a YAML, TOML or JSON file with `agents` and `policy`, which is as trusted as code."""
+        from agentkit.hosting.documents import read_document
+
+        return _from_data(*read_document(path))
+
+    @staticmethod
+    def from_config(config: Mapping[str, Any]) -> TeamBuilder:
+        """Read a mapping with the keys of a team's file."""
+        from agentkit.hosting.documents import check_mapping
+
+        return _from_data(check_mapping(config), Source(loose=True))
+
+    def copy(self) -> Self:
+        """Return a builder that goes its own way from here."""
+        fork = copy.copy(self)
+        fork._config = self._config.copy()
+        return fork
+
+    def with_agents(
+        self,
+        *builders: AgentBuilder[Any],
+        description: str = "",
+        delegate: bool | Sequence[str] = False,
+        handoff: bool | Sequence[str] = False,
+    ) -> Self:
+        """Members, as they are described now. `delegate` and `handoff` give them tools to reach others."""
+        role = {"description": description, "delegate": delegate, "handoff": handoff}
+        for builder in builders:
+            self._config.members.append(member_config(builder, role, len(self._config.members)))
+        return self
+
+    def with_policy(self, policy: Policy) -> Self:
+        """Without one, every message is refused."""
+        return self._set("policy", policy)
+
+    def with_limits(self, **limits: Any) -> Self:
+        """Caps on all that one message sets off: `depth`, `fan_out`, `handoffs` and `tokens`."""
+        return self._set("limits", limits)
+
+    def with_bus(self, **settings: Any) -> Self:
+        """Pass messages through mailboxes in the team's store: `capacity`, `message_bytes` and `expiry`."""
+        return self._set("bus", settings)
+
+    def with_store(self, name: str | object, /, **words: Any) -> Self:
+        """The store of the bus, and of members that have none. It takes what an agent's does."""
+        self._config.shared.add("store", name, words)
+        return self
+
+    def with_audit(self, *, owned: bool | None = None, **settings: Any) -> Self:
+        """The audit of members that have none. It takes what an agent's does."""
+        self._config.shared.set("audit", settings)
+        self._config.shared.hand_over_journal_store(owned=owned)
+        return self
+
+    def build(self) -> Building[Team]:
+        """Await it, or use it in `async with`. It gives a whole team, or one `AgentError` with all closed."""
+        return Building(functools.partial(assemble_team, self._config.copy()))
+
+    def _set(self, key: str, value: object) -> Self:
+        self._config.values[key] = Given(value, (key,))
+        return self
+
+
+def _from_data(data: dict[str, Any], source: Source) -> TeamBuilder:
+    from agentkit.teams.files import team_from_data
+
+    builder = TeamBuilder()
+    builder._config = team_from_data(data, source)
+    return builder

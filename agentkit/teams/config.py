@@ -1,0 +1,61 @@
+"""What a team is to be, as it was given in code or in a file, and the schemas of its own settings."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from pydantic import Field
+
+from agentkit.contracts.settings import Count, Positive, Seconds, Settings
+from agentkit.hosting.config import AgentConfig, Given
+
+
+class TeamLimits(Settings):
+    """What one message to a team may set off."""
+
+    depth: Count = Field(default=8, description="Calls within calls.")
+    fan_out: Count = Field(default=100, description="Calls that members make, at all depths together.")
+    handoffs: Count = Field(default=8, description="Handoffs, at all depths together.")
+    tokens: Count | None = Field(default=None, description="Input plus output tokens of all members.")
+
+
+class BusSettings(Settings):
+    """Durable mailboxes in the team's store."""
+
+    capacity: Positive = Field(default=100, description="Messages in one mailbox.")
+    message_bytes: Positive = Field(default=2**16, description="Size of one message.")
+    expiry: Seconds = Field(default=86400, description="How long a message waits to be received.")
+
+
+class Role(Settings):
+    """A member's part in its team."""
+
+    description: str = Field(default="", description="What the others are told that it is for.")
+    delegate: bool | tuple[str, ...] = Field(
+        default=False, description="Give it tools to ask others: all, or these."
+    )
+    handoff: bool | tuple[str, ...] = Field(
+        default=False, description="Give it tools to hand over: to all, or these."
+    )
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class MemberConfig:
+    agent: AgentConfig
+    role: Given
+
+
+@dataclass(slots=True, repr=False)
+class TeamConfig:
+    """`shared` has the team's name, and the store and audit that serve members with none of their own."""
+
+    shared: AgentConfig = field(default_factory=AgentConfig)
+    members: list[MemberConfig] = field(default_factory=list)
+    values: dict[str, Given] = field(default_factory=dict)
+
+    def get(self, key: str) -> Given:
+        return self.values.get(key) or Given(None, (key,))
+
+    def copy(self) -> TeamConfig:
+        members = [replace(member, agent=member.agent.copy()) for member in self.members]
+        return TeamConfig(self.shared.copy(), members, self.values.copy())

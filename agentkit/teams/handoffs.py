@@ -1,0 +1,93 @@
+"""The conversation of a call. Whoever is handed it goes on in the log of the member that was asked."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.messages import Message
+from agentkit.conversations.keys import check_ids, conversation_key
+from agentkit.conversations.transcript import StoredRun
+from agentkit.run.state import RunState
+from agentkit.teams.members import Member, Registry
+from agentkit.teams.policy import Identity
+from agentkit.teams.tree import Office
+
+
+def farewell(recipient: str) -> Message:
+    """The last message of a run that hands off. It is how a later prompt finds who holds the conversation."""
+    return Message("assistant", f"Handing over to {recipient}.", {"handoff": recipient})
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Thread:
+    """One that has an `id` and is not stored is saved only if it is suspended."""
+
+    member: Member
+    space: str
+    id: str | None
+    is_stored: bool
+    tenant: str | None
+    user: str | None
+
+    @classmethod
+    def of(cls, member: Member, options: Mapping[str, Any]) -> Thread:
+        parts = member.agent._parts
+        id, tenant, user = map(options.get, ("conversation", "tenant", "user"))
+        check_ids("run", conversation=id, tenant=tenant, user=user)
+        return cls(member, parts.history.name or parts.name, id, id is not None, tenant, user)
+
+    @property
+    def key(self) -> str | None:
+        return conversation_key(self.tenant, self.user, self.space, self.id) if self.id else None
+
+    def join(self, state: RunState) -> None:
+        state.keeper.move(self.member.agent._parts.logs, self.space, self.id)
+
+    def turn(self, office: Office, outer: Sequence[Thread]) -> AbstractAsyncContextManager[Any]:
+        """An agent queues its own runs on a conversation. Where several members may hold it, the team does."""
+        if not (self.is_stored and self.member.role.handoff and (key := self.key)):
+            return contextlib.nullcontext()
+        if any(thread.key == key for thread in outer):
+            message = "a call made inside another on the same conversation would wait for it for ever"
+            raise AgentError(
+                "conflict", message, operation="run", phase="history", hint="Give it another conversation."
+            )
+        return office.conversations.setdefault(key, asyncio.Lock())
+
+    async def runs(self) -> Sequence[StoredRun]:
+        if not (key := self.key):
+            return ()
+        logs = self.member.agent._parts.logs
+        transcript = await logs.catch_up(logs.borrow(key), "run")
+        logs.give_back(transcript)
+        return list(transcript.runs)
+
+    async def holder(self, registry: Registry) -> tuple[Identity, Member] | None:
+        """Who last handed the conversation to whom, if the policy still allows that."""
+        runs = await self.runs() if self.is_stored and self.member.role.handoff else ()
+        endings = (run.messages[-1] for run in reversed(runs) if run.status == "completed" and run.messages)
+        # A run that was handed the conversation, and suspended before it was ever stored, has it in its history.
+        earlier = (message for run in reversed(runs) for message in reversed(run.history))
+        last = next(
+            (
+                m
+                for each in (endings, earlier)
+                for m in each
+                if m.role == "assistant" and "handoff" in m.metadata
+            ),
+            None,
+        )
+        if last and (giver := registry.current.get(last.author or "")):
+            with contextlib.suppress(AgentError):
+                return giver.identity, registry.authorise(giver.identity, last.metadata["handoff"], "handoff")
+        return None
+
+    async def erase(self) -> None:
+        if key := self.key:
+            await self.member.agent._parts.logs.delete(key, "run")

@@ -1,0 +1,122 @@
+"""A team's members: each with an identity, and closed only once its last call has ended."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from agentkit.audit.digests import encode, sha256
+from agentkit.build.agent import Agent
+from agentkit.build.builder import AgentBuilder
+from agentkit.build.plan import Plan
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.redaction import safe_name
+from agentkit.hosting.config import AgentConfig, Given
+from agentkit.hosting.ownership import Owner
+from agentkit.hosting.tasks import Outcome, spawn
+from agentkit.run.parts import AgentParts
+from agentkit.teams.config import MemberConfig, Role
+from agentkit.teams.policy import Identity, Kind, Party, Policy
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Member:
+    agent: Agent[Any]
+    role: Role
+    identity: Identity
+    calls: int = 0
+    retired: bool = False
+
+
+@dataclass(slots=True, repr=False)
+class Registry:
+    """`declared` are the first members' names, which are known before any is built."""
+
+    policy: Policy
+    declared: list[str] = field(default_factory=list)
+    current: dict[str, Member] = field(default_factory=dict)
+    open: dict[Member, asyncio.Task[Outcome] | None] = field(default_factory=dict)
+    """Every member that is not yet closed cleanly, with the task that closes it."""
+
+    def admit(self, plan: Plan, parts: AgentParts, owner: Owner, role: Role, shared: AgentParts) -> Member:
+        """Make a built agent the holder of its name."""
+        logs = parts.logs if plan.single("store") else shared.logs
+        parts = replace(parts, logs=logs, auditor=parts.auditor or shared.auditor)
+        old = self.current.get(parts.name)
+        identity = Identity(parts.name, _definition(parts, role), old.identity.generation + 1 if old else 1)
+        member = self.current[parts.name] = Member(Agent(parts, owner), role, identity)
+        self.open[member] = None
+        if old:
+            old.retired = True
+            self.count_calls(old, 0)
+        return member
+
+    def authorise(self, sender: Party, recipient: object, kind: Kind) -> Member:
+        """Return the very member that the policy has allowed, or raise `denied`."""
+        name = recipient.name if isinstance(recipient, Identity) else recipient
+        member = self.current.get(name) if isinstance(name, str) else None
+        if member is None or (isinstance(recipient, Identity) and recipient != member.identity):
+            why, hint = (
+                "there is no such member",
+                f"The members are {', '.join(map(safe_name, self.current))}.",
+            )
+        elif refusal := self.policy.refusal(sender, member.identity, kind):
+            why, hint = refusal, "To allow it, change the team's policy."
+        else:
+            return member
+        who = safe_name(sender.name if isinstance(sender, Identity) else sender)
+        message = f"{kind} from {who} to {safe_name(name)} is refused: {why}"
+        raise AgentError("denied", message, detail="policy", operation="run", phase="request", hint=hint)
+
+    def count_calls(self, member: Member, change: int) -> None:
+        member.calls += change
+        if member.retired and not member.calls:
+            self.close(member)
+
+    def close(self, member: Member) -> asyncio.Task[Outcome] | None:
+        async def close() -> list[AgentError]:
+            if not (failures := await member.agent._owner.close()):
+                del self.open[member]
+            return failures
+
+        if member in self.open:
+            self.open[member] = self.open[member] or spawn("member", close)
+        return self.open.get(member)
+
+
+def member_config(builder: object, role: Mapping[str, Any], place: int) -> MemberConfig:
+    at = Given(
+        {
+            key: (value,) if key != "description" and isinstance(value, str) else value
+            for key, value in role.items()
+        },
+        ("agents", place),
+    )
+    if isinstance(builder, AgentBuilder):
+        return MemberConfig(builder._config.copy(), at)
+    problem = at.problem(f"should be an AgentBuilder, not {safe_name(type(builder).__name__)}")
+    return MemberConfig(AgentConfig(problems=[problem]), at)
+
+
+def _definition(parts: AgentParts, role: Role) -> str:
+    """What decides how a member behaves, as far as it can be seen: a function counts by its name."""
+
+    def shown(value: Any) -> Any:
+        return getattr(value, "__qualname__", type(value).__name__) if callable(value) else value
+
+    tools = parts.catalog.tools.values()
+    facts = {
+        "name": parts.name,
+        "instructions": shown(parts.instructions),
+        "models": [model.name for model in parts.models],
+        "settings": [repr(each) for each in (parts.settings, parts.limits, parts.history, role)],
+        "tools": [
+            [tool.name, tool.description, dict(tool.parameters), shown(tool.approval)] for tool in tools
+        ],
+        "approval": shown(parts.approval),
+        "output": parts.output and parts.output.schema,
+        "components": [each.label for each in (parts.runtime, *parts.middleware)],
+    }
+    return sha256(encode(facts))

@@ -1,0 +1,97 @@
+"""Building members together: all are checked before any opens, and a failure closes every one."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from agentkit.build.assembly import as_build_error, open_plan
+from agentkit.build.plan import Checker, Plan
+from agentkit.contracts.errors import AgentError, classify, did_you_mean
+from agentkit.contracts.redaction import safe_name
+from agentkit.hosting.ownership import Owner, add_notes
+from agentkit.hosting.tasks import must_pass, outcome, see_through, spawn, wait_for_all
+from agentkit.hosting.validation import validate
+from agentkit.run.parts import AgentParts
+from agentkit.teams.config import MemberConfig, Role
+from agentkit.teams.members import Registry
+from agentkit.teams.tools import TeamTools
+
+T = TypeVar("T")
+
+
+class Recruit:
+    """A member on its way. Creating it takes ownership of the objects that its builder was given."""
+
+    plan: Plan
+    parts: AgentParts
+
+    def __init__(self, config: MemberConfig, registry: Registry, problems: list[AgentError]) -> None:
+        at = config.role
+        self.name = str(config.agent.get("name").value)
+        self.role = validate(Role, at.value, at.source, at.path, problems) or Role()
+        self.owner = Owner()
+        self._at, self._registry = at, registry
+        if self.role.delegate or self.role.handoff:
+            config.agent.add(
+                "toolset", "team", {"use": TeamTools(self.name, self.role, registry), "owned": False}
+            )
+        self._checker = Checker(config.agent, self.owner)
+
+    async def check(self, problems: list[AgentError]) -> None:
+        if self.name == "user" or set(self.name) & set("@*"):
+            problems.append(self._at.problem('a member cannot be named "user", or have @ or * in its name'))
+        known = {*self._registry.declared, *self._registry.current}
+        for key, names in (("delegate", self.role.delegate), ("handoff", self.role.handoff)):
+            for name in set(() if isinstance(names, bool) else names) - known:
+                text = f'there is no member "{safe_name(name)}"{did_you_mean(name, known)}'
+                problems.append(self._at.source.problem((*self._at.path, key), text))
+        try:
+            self.plan = await self._checker.check()
+        except AgentError as exc:
+            others, exc.supplementary = exc.supplementary, ()
+            problems += map(self._named, (exc, *others))
+
+    async def open(self) -> None:
+        try:
+            self.parts = await open_plan(self.plan)
+        except AgentError as exc:
+            raise self._named(exc) from None
+
+    def _named(self, error: AgentError) -> AgentError:
+        if error.message.startswith("agents"):
+            return error
+        named = classify(
+            error, operation="build", phase=error.phase or "open", component=f"agents.{safe_name(self.name)}"
+        )
+        named.supplementary = error.supplementary
+        return named
+
+
+async def or_close(
+    build: Callable[[], Awaitable[T]], owners: Sequence[Owner], interruption: BaseException | None = None
+) -> T:
+    """Return what `build` does, or raise one error once the owners have closed."""
+    try:
+        if interruption:
+            raise interruption
+        return await build()
+    except GeneratorExit:
+        raise
+    except BaseException as exc:
+        if exc is interruption or must_pass(exc):
+            add_notes(exc, await _close(owners))
+            raise
+        error = as_build_error(exc)
+    error.supplementary += tuple(await _close(owners))
+    raise error
+
+
+async def _close(owners: Sequence[Owner]) -> list[AgentError]:
+    async def close_all() -> list[AgentError]:
+        tasks = [spawn("close", owner.close) for owner in owners]
+        await wait_for_all(tasks)
+        return [failure for task in tasks for failure in outcome(task).value or ()]
+
+    await see_through(closer := spawn("close", close_all))
+    return list(outcome(closer).value or ())

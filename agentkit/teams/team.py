@@ -1,0 +1,290 @@
+"""A built team."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self, Unpack
+
+from agentkit.audit.auditor import Audits
+from agentkit.build.agent import Agent
+from agentkit.build.builder import AgentBuilder
+from agentkit.contracts.context import RunContext
+from agentkit.contracts.errors import AgentError, combine
+from agentkit.contracts.messages import Prompt
+from agentkit.conversations.keys import check_ids
+from agentkit.hosting.config import Given
+from agentkit.hosting.ownership import add_notes, closing_error
+from agentkit.hosting.tasks import Outcome, outcome, see_through, spawn, wait_for_all
+from agentkit.run.budget import UNLIMITED, Budget
+from agentkit.run.ending import RunResult
+from agentkit.run.feed import Feed
+from agentkit.run.options import RunOptions
+from agentkit.teams import patterns
+from agentkit.teams.bus import Bus, Letter
+from agentkit.teams.calls import Envelope, TeamRun, current_call
+from agentkit.teams.config import TeamLimits
+from agentkit.teams.members import Registry, member_config
+from agentkit.teams.policy import Identity, Kind, Party, Policy
+from agentkit.teams.recruiting import Recruit, or_close
+from agentkit.teams.tree import Office, Tree
+
+
+class Team:
+    """Every message is authorised before it runs. Each method takes a run's options, and `sender`."""
+
+    def __init__(
+        self, shared: Agent[Any], registry: Registry, limits: TeamLimits, bus: Bus | None, entry: str
+    ) -> None:
+        self._shared, self._registry, self._entry = shared, registry, entry
+        self._office = Office(registry, limits, bus)
+        self._closer: asyncio.Task[Outcome] | None = None
+        self._close_error: AgentError | None = None
+
+    @property
+    def name(self) -> str:
+        return self._shared.name
+
+    @property
+    def entry(self) -> str:
+        """The member that the command line asks: the file's `entry`, or else the first."""
+        return self._entry
+
+    @property
+    def members(self) -> Mapping[str, Identity]:
+        """Who holds each name now."""
+        return {name: member.identity for name, member in self._registry.current.items()}
+
+    @property
+    def audits(self) -> Audits:
+        """The references to the last journals of the members that use the team's audit."""
+        return self._shared.audits
+
+    def set_policy(self, policy: Policy) -> None:
+        """Use this policy for all messages from now on."""
+        if problems := policy_problems(policy, Given(policy, ("policy",))):
+            raise combine(problems)
+        self._registry.policy = policy
+
+    async def add(self, builder: AgentBuilder[Any], **role: Any) -> Identity:
+        """Build another member. `role` is what `with_agents` takes."""
+        return await self._recruit(builder, role, None)
+
+    async def replace(
+        self, name: str | AgentBuilder[Any], builder: AgentBuilder[Any] | None = None, **role: Any
+    ) -> Identity:
+        """Give a name, by default the builder's, to a new member. Calls under way finish with the old one."""
+        given = name if builder is None else builder
+        held = str(
+            given._config.get("name").value if builder is None and isinstance(given, AgentBuilder) else name
+        )
+        old = self._registry.current.get(held)
+        return await self._recruit(given, (dict(old.role) if old else {}) | role, held)
+
+    async def ask(
+        self,
+        recipient: Party,
+        prompt: Prompt | None,
+        *,
+        sender: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> RunResult[Any]:
+        """Return a member's answer. With no prompt, resume its conversation."""
+        async with self._call("ask", recipient, prompt, sender, options) as call:
+            return await call.result()
+
+    def start(
+        self,
+        recipient: Party,
+        prompt: Prompt | None,
+        *,
+        sender: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> TeamRun:
+        """The same, as a run to watch and steer, for use in `async with`."""
+        return self._call("ask", recipient, prompt, sender, options, watched=True)
+
+    async def send(
+        self, recipient: Party, prompt: Prompt, *, sender: str | None = None, **options: Unpack[RunOptions]
+    ) -> TeamRun:
+        """Return once the message is accepted: in the journal and on the bus, if there are those.
+
+        The team owns the run. Await what is returned for its outcome.
+        """
+        call = self._call("send", recipient, prompt, sender, options)
+        try:
+            await asyncio.wait([call._begin(), call._accepted], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            await call.aclose()
+            raise
+        if not call._accepted.done():
+            await call.result()
+        return call
+
+    async def parallel(
+        self,
+        messages: Iterable[tuple[Party, Prompt]],
+        *,
+        sender: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> list[RunResult[Any]]:
+        """Ask all at once, and return the answers in order. The first failure ends the rest."""
+        return await patterns.parallel(self._calls(messages, sender, options))
+
+    async def race(
+        self,
+        messages: Iterable[tuple[Party, Prompt]],
+        *,
+        sender: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> RunResult[Any]:
+        """Return the first success, and end the rest. With none, raise the first failure."""
+        return await patterns.race(self._calls(messages, sender, options))
+
+    async def chain(
+        self,
+        recipients: Sequence[Party],
+        prompt: Prompt,
+        *,
+        sender: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> RunResult[Any]:
+        """Give each member the answer of the one before. The result is the last's, with the usage of all."""
+        names = patterns.listed(recipients)
+        for recipient in names:
+            self._registry.authorise(self._sender(sender), recipient, "ask")
+        budget = self._budget()
+        return await patterns.chain(
+            names, prompt, lambda to, text: self._call("ask", to, text, sender, options, budget=budget)
+        )
+
+    async def receive(
+        self, name: str = "user", *, user: str | None = None, tenant: str | None = None
+    ) -> Letter | None:
+        """Take the oldest letter from a mailbox, or return None if none waits."""
+        self._office.check_open("receive")
+        check_ids("receive", required=("name",), name=name, user=user, tenant=tenant)
+        if (bus := self._office.bus) is None:
+            raise AgentError(
+                "unsupported", "the team has no bus", operation="receive", hint="Add one with with_bus()."
+            )
+        return await bus.take(bus.mailbox(name, tenant, user))
+
+    async def aclose(self) -> None:
+        """End every call, then close every member. Any task may call it, any number of times."""
+        if failures := await self._close():
+            self._close_error = self._close_error or closing_error(failures)
+            raise self._close_error
+
+    async def __aenter__(self) -> Self:
+        self._office.check_open("run")
+        return self
+
+    async def __aexit__(self, kind: object, exc: BaseException | None, traceback: object) -> None:
+        if exc is None:
+            await self.aclose()
+        else:
+            add_notes(exc, await self._close())
+
+    def _caller(self) -> TeamRun | None:
+        """The call that this one is made within, as from a member's tool."""
+        return call if (call := current_call.get()) in self._office.live else None
+
+    def _sender(self, name: str | None) -> Party:
+        check_ids("run", sender=name)
+        caller = self._caller()
+        if caller and name == caller._member.identity.name:  # Also if it has been replaced since.
+            return caller._member.identity
+        member = self._registry.current.get(name or "")
+        return member.identity if member else name or "user"
+
+    def _budget(self) -> Budget:
+        return Budget(UNLIMITED.model_copy(update={"tokens": self._office.limits.tokens}))
+
+    def _calls(self, messages: Iterable[Any], sender: str | None, options: RunOptions) -> list[TeamRun]:
+        """All are authorised before any begins."""
+        budget = self._budget()
+        return [
+            self._call("ask", to, prompt, sender, options, budget=budget)
+            for to, prompt in patterns.pairs(messages)
+        ]
+
+    def _call(
+        self,
+        kind: Kind,
+        recipient: Party,
+        prompt: Prompt | None,
+        sender: str | None,
+        options: RunOptions,
+        *,
+        watched: bool = False,
+        budget: Budget | None = None,
+    ) -> TeamRun:
+        office, caller, party = self._office, self._caller(), self._sender(sender)
+        office.check_open("run")
+        member = self._registry.authorise(party, recipient, kind)
+        words: dict[str, Any] = {"on_approval": "wait" if watched else "suspend"}
+        feed = Feed(RunContext(run_id="", agent=self.name), watched=watched)
+        if caller:
+            tree, run = replace(caller._tree, feed=feed) if watched else caller._tree, caller._run._state.run
+            tree.check("depth", len(caller._above) + 1)
+            tree.take("fan_out")
+            words |= {"tenant": run.tenant, "user": run.user, "context": run.context}
+        else:
+            tree = Tree(office.limits, budget or self._budget(), feed)
+        words |= {name: value for name, value in options.items() if value is not None}
+        return TeamRun(office, tree, Envelope(kind, party, member, prompt, words), caller)
+
+    async def _recruit(self, builder: object, role: Mapping[str, Any], replaced: str | None) -> Identity:
+        registry, problems = self._registry, list[AgentError]()
+        config = member_config(builder, role, len(registry.current))
+        if replaced is not None:
+            config.agent.set("name", replaced)
+        recruit = Recruit(config, registry, problems)
+
+        def check_name() -> None:
+            self._office.check_open("build")
+            if (recruit.name in registry.current) != (replaced is not None):
+                text = (
+                    "there is no member of this name to replace"
+                    if replaced
+                    else "a member has this name; use replace()"
+                )
+                problems.append(config.role.problem(text))
+            if problems:
+                raise combine(problems)
+
+        async def build() -> Identity:
+            await recruit.check(problems)
+            check_name()
+            await recruit.open()
+            check_name()  # The team may have changed meanwhile.
+            return registry.admit(
+                recruit.plan, recruit.parts, recruit.owner, recruit.role, self._shared._parts
+            ).identity
+
+        return await or_close(build, [recruit.owner])
+
+    async def _close(self) -> list[AgentError]:
+        if self._closer is None:
+            self._office.closed = True
+            for call in self._office.live:
+                call._stop()
+            self._closer = spawn("close", self._close_all)
+        await see_through(self._closer, patient=self._caller() is None)
+        return list(outcome(self._closer).value or ())
+
+    async def _close_all(self) -> list[AgentError]:
+        office, owner = self._office, self._shared._owner
+        members = [task for member in [*self._registry.open] if (task := self._registry.close(member))]
+        await wait_for_all(members)
+        calls = [call._task for call in office.live if call._task]
+        await wait_for_all([*calls, *(office.bus.changes if office.bus else ())], owner.close_timeout / 2)
+        return [*(failure for task in members for failure in outcome(task).value or ()), *await owner.close()]
+
+
+def policy_problems(policy: object, given: Given) -> list[AgentError]:
+    if not isinstance(policy, Policy):
+        return [given.problem("should be a Policy")]
+    return [given.source.problem((*given.path, place), text) for place, text in policy._mistakes()]

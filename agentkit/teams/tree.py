@@ -1,0 +1,62 @@
+"""All that one message to a team sets off, and the caps on it."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import weakref
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from agentkit.contracts.errors import AgentError
+from agentkit.run.budget import Budget
+from agentkit.run.feed import Feed
+from agentkit.teams.bus import Bus
+from agentkit.teams.config import TeamLimits
+from agentkit.teams.members import Registry
+
+if TYPE_CHECKING:
+    from agentkit.teams.calls import TeamRun
+
+CAPS = ("depth", "fan_out", "handoffs")
+
+
+@dataclass(slots=True, repr=False)
+class Office:
+    """What all of a team's calls share."""
+
+    registry: Registry
+    limits: TeamLimits
+    bus: Bus | None
+    live: set[TeamRun] = field(default_factory=set)
+    conversations: weakref.WeakValueDictionary[str, asyncio.Lock] = field(
+        default_factory=weakref.WeakValueDictionary
+    )
+    closed: bool = False
+
+    def check_open(self, operation: str) -> None:
+        if self.closed:
+            raise AgentError("closed", "the team is closed", operation=operation, hint="Build another.")
+
+
+@dataclass(slots=True, repr=False)
+class Tree:
+    """`feed` carries the events of every run in it, and `delegated` are the runs whose text is not the answer."""
+
+    limits: TeamLimits
+    budget: Budget
+    feed: Feed
+    delegated: set[str] = field(default_factory=set)
+    used: collections.Counter[str] = field(default_factory=collections.Counter)
+
+    def take(self, cap: str) -> None:
+        self.check(cap, self.used[cap] + 1)
+        self.used[cap] += 1
+
+    def check(self, cap: str, count: int) -> None:
+        if count > (limit := getattr(self.limits, cap)):
+            message = f"the team has reached its limit {cap}={limit}"
+            hint = (
+                f"If members call in a circle, forbid that in the policy. Or raise the team's limits.{cap}."
+            )
+            raise AgentError("limit", message, detail=cap, operation="run", phase="request", hint=hint)
