@@ -1,7 +1,6 @@
 import contextlib
 import random
 import time
-
 from multiprocessing import forkserver, resource_tracker
 
 import pytest
@@ -16,17 +15,17 @@ from tests.support.durability import DurabilitySuite
 class TestRuns(DurabilitySuite):
     preload = ("lancedb",)
 
-    @pytest.fixture(scope="module", autouse=True)
+    @pytest.fixture
+    def config(self, tmp_path):
+        return {"use": "lance", "path": str(tmp_path / "data")}
+
+
+@pytest.fixture(scope="module", autouse=True)
 def _no_helper_processes_left():
     """multiprocessing would keep two for good, which other tests would take for leaks."""
     yield
     forkserver._forkserver._stop()
     resource_tracker._resource_tracker._stop()
-
-
-@pytest.fixture
-    def config(self, tmp_path):
-        return {"use": "lance", "path": str(tmp_path / "data")}
 
 
 @pytest.fixture
