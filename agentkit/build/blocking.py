@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, Self, Unpack, overload
 
@@ -11,16 +9,13 @@ from typing_extensions import TypeVar
 
 from agentkit.audit.auditor import Audits
 from agentkit.build.agent import Agent
-from agentkit.build.building import Building
-from agentkit.build.facades import SyncConversations, SyncMemory
+from agentkit.build.facades import Lifecycle, SyncConversations, SyncMemory
 from agentkit.build.portal import Portal
 from agentkit.contracts.commands import Command
-from agentkit.contracts.errors import AgentError
 from agentkit.contracts.events import AnyEvent
 from agentkit.contracts.messages import Prompt
 from agentkit.contracts.tools import Tool
 from agentkit.conversations.memory import Scope
-from agentkit.hosting.ownership import add_notes
 from agentkit.run.ending import RunResult
 from agentkit.run.options import CommonOptions, RunOptions
 from agentkit.run.run import Run
@@ -37,7 +32,7 @@ class SyncRun(Generic[T]):
             return await start().__aenter__()
 
         self._portal = portal
-        self._run = portal.call(begin, undo=Run.aclose)
+        self._run = portal.call(begin, undo=lambda run: run.aclose())
 
     @property
     def run_id(self) -> str:
@@ -69,44 +64,34 @@ class SyncRun(Generic[T]):
         self.close()
 
 
-class SyncAgent(Generic[T]):
+class SyncAgent(Lifecycle[Agent[T]], Generic[T]):
     """An `Agent`, blocking. Any thread may use it. One that is left open is closed as the process exits."""
-
-    def __init__(self, building: Building[Agent[T]]) -> None:
-        self._portal = Portal()
-        self._close_error: AgentError | None = None
-        try:
-            self._agent: Agent[T] = self._portal.call(lambda: building, undo=Agent.aclose)
-        except BaseException:
-            self._portal.close()
-            raise
-        atexit.register(self._close_at_exit)
 
     @property
     def name(self) -> str:
-        return self._agent.name
+        return self._target.name
 
     @property
     def model(self) -> str | None:
-        return self._agent.model
+        return self._target.model
 
     @property
     def tools(self) -> Sequence[Tool]:
-        return self._agent.tools
+        return self._target.tools
 
     @property
     def conversations(self) -> SyncConversations:
-        return SyncConversations(self._portal, self._agent.conversations)
+        return SyncConversations(self._portal, self._target.conversations)
 
     @property
     def audits(self) -> Audits:
-        return self._agent.audits
+        return self._target.audits
 
     def memory(self, *, user: str, tenant: str | None = None, scope: Scope = "user") -> SyncMemory:
-        return SyncMemory(self._portal, self._agent.memory(user=user, tenant=tenant, scope=scope))
+        return SyncMemory(self._portal, self._target.memory(user=user, tenant=tenant, scope=scope))
 
     def forget(self, *, user: str, tenant: str | None = None) -> None:
-        self._portal.call(lambda: self._agent.forget(user=user, tenant=tenant))
+        self._portal.call(lambda: self._target.forget(user=user, tenant=tenant))
 
     @overload
     def run(self, prompt: Prompt | None, **options: Unpack[CommonOptions]) -> RunResult[T]: ...
@@ -117,7 +102,7 @@ class SyncAgent(Generic[T]):
     @overload
     def run(self, prompt: Prompt | None, **options: Unpack[RunOptions]) -> RunResult[Any]: ...
     def run(self, prompt: Prompt | None, **options: Any) -> RunResult[Any]:
-        return self._portal.call(lambda: self._agent.run(prompt, **options))
+        return self._portal.call(lambda: self._target.run(prompt, **options))
 
     @overload
     def resume(self, **options: Unpack[CommonOptions]) -> RunResult[T]: ...
@@ -138,41 +123,4 @@ class SyncAgent(Generic[T]):
     @overload
     def start(self, prompt: Prompt | None, **options: Unpack[RunOptions]) -> SyncRun[Any]: ...
     def start(self, prompt: Prompt | None, **options: Any) -> SyncRun[Any]:
-        return SyncRun(self._portal, lambda: self._agent.start(prompt, **options))
-
-    def close(self) -> None:
-        """Close the agent and end its thread. Calling it again repeats the first outcome."""
-        if self._portal.inherited:
-            return
-        self._portal.check_usable()
-        try:
-            self._portal.call(self._agent.aclose)
-        except AgentError as exc:
-            if exc.operation == "close":
-                self._close_error = exc
-        except KeyboardInterrupt:
-            self._portal.close()
-            raise
-        atexit.unregister(self._close_at_exit)
-        self._portal.close()
-        if self._close_error:
-            raise self._close_error
-
-    def __repr__(self) -> str:
-        return f"Sync{self._agent!r}"
-
-    def __enter__(self) -> Self:
-        self._portal.call(self._agent.__aenter__)
-        return self
-
-    def __exit__(self, kind: object, exc: BaseException | None, traceback: object) -> None:
-        try:
-            self.close()
-        except AgentError as error:
-            if exc is None:
-                raise
-            add_notes(exc, error.supplementary)
-
-    def _close_at_exit(self) -> None:
-        with contextlib.suppress(AgentError):
-            self.close()
+        return SyncRun(self._portal, lambda: self._target.start(prompt, **options))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from agentkit.hosting.components import Component
 from agentkit.hosting.config import AgentConfig, object_name
 from agentkit.hosting.ownership import Owner, together
 
-Status = Literal["ok", "failed", "skipped", "not tried"]
+Status = Literal["ok", "failed", "skipped", "not tried", "warning"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +30,15 @@ class Finding:
 async def examine(config: AgentConfig) -> list[Finding]:
     """Open and probe everything, then close it."""
     owner = Owner()
+    return await examine_plan(lambda: Checker(config, owner).check(), owner)
+
+
+async def examine_plan(make: Callable[[], Awaitable[Plan]], owner: Owner) -> list[Finding]:
+    """The same, for a plan whose components `owner` holds."""
     try:
-        findings = await _examine(await Checker(config, owner).check())
+        findings = await _examine(await make())
     except AgentError as exc:
-        findings = _failures("config", exc)
+        findings = failures_of("config", exc)
     finally:
         failures = await owner.close()
     return findings + [Finding("closing", "failed", error=failure) for failure in failures]
@@ -49,7 +55,7 @@ async def _examine(plan: Plan) -> list[Finding]:
     try:
         tools = (await open_plan(plan)).catalog.tools
     except AgentError as exc:
-        return findings + _failures("tools", exc)
+        return findings + failures_of("tools", exc)
     return [*findings, Finding("tools", "ok", ", ".join(tools) or "none")]
 
 
@@ -102,6 +108,6 @@ async def _probe(component: Component | None, value: Any) -> None:
         await component.call("probe", probe)
 
 
-def _failures(part: str, error: AgentError) -> list[Finding]:
+def failures_of(part: str, error: AgentError) -> list[Finding]:
     others, error.supplementary = error.supplementary, ()
     return [Finding(part, "failed", error=each) for each in (error, *others)]

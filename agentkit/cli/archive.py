@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from agentkit.build.facades import SyncConversations
 from agentkit.cli.display import describe_call
-from agentkit.cli.loading import load_builder, store_only
+from agentkit.cli.internals import builder_of
+from agentkit.cli.loading import load, store_only
 from agentkit.cli.terminal import note, print_json
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.messages import File, Message, ToolCall, ToolResult
@@ -22,9 +23,8 @@ def conversations(args: argparse.Namespace) -> None:
         raise AgentError("invalid_input", "list takes no id", hint="`show` prints one conversation.")
     if wanted is None and args.action in ("show", "delete"):
         raise AgentError("invalid_input", f"{args.action} needs a conversation's id, after the file's name")
-    builder, owner = load_builder(args), {"user": args.user, "tenant": args.tenant}
-    builder._config = store_only(builder._config)
-    with builder.build_sync() as agent:
+    owner = {"user": args.user, "tenant": args.tenant}
+    with builder_of(store_only(load(args))).build_sync() as agent:
         stored = agent.conversations
         if args.action == "list":
             for name in stored.list(**owner):

@@ -7,18 +7,25 @@ import contextlib
 
 from agentkit.build.checks import Finding, examine
 from agentkit.build.portal import Portal
-from agentkit.cli.loading import load_builder
+from agentkit.cli.loading import load
 from agentkit.cli.terminal import exit_status, note, print_table
+from agentkit.teams.checks import examine_team
+from agentkit.teams.config import TeamConfig
 
 
 def check(args: argparse.Namespace) -> int:
-    config = load_builder(args)._config
+    config = load(args).config
     with contextlib.closing(Portal()) as portal:
-        findings = portal.call(lambda: examine(config))
+        findings = portal.call(
+            lambda: examine_team(config) if isinstance(config, TeamConfig) else examine(config)
+        )
     debug = getattr(args, "debug", False)
     print_table(
         ("PART", "STATE", "NOTE"), [(each.part, each.status, _explain(each, debug)) for each in findings]
     )
+    for finding in findings:
+        if finding.status == "warning":
+            note(f"Warning: {finding.note}")
     errors = [each.error for each in findings if each.error and each.status == "failed"]
     for error in errors:
         note(f"Error: {error.message}")

@@ -14,15 +14,16 @@ _LONGEST_ARGUMENTS = 200
 
 
 class Display:
-    """With `text=False`, only tool calls are shown."""
+    """With `named`, a tool call says whose it is."""
 
-    def __init__(self, *, text: bool, debug: bool) -> None:
-        self._text, self._debug = text, debug
+    def __init__(self, *, named: bool, debug: bool) -> None:
+        self._named, self._debug = named, debug
         self._streamed = self._held = ""
         self._mid_line = False
 
-    def show(self, event: AnyEvent) -> None:
-        if event.type == "text_delta" and self._text:
+    def show(self, event: AnyEvent, *, text: bool) -> None:
+        who = f"{safe_name(event.agent)}: " if self._named else ""
+        if event.type == "text_delta" and text:
             self._streamed += event.text
             self._write(event.text)
         elif event.type == "message":
@@ -30,9 +31,9 @@ class Display:
         elif event.type == "tool_started":
             self.end_line()
             self._streamed = ""
-            note(f"-> {describe_call(event.call, _LONGEST_ARGUMENTS)}")
+            note(f"-> {who}{describe_call(event.call, _LONGEST_ARGUMENTS)}")
         elif event.type == "tool_finished" and event.error:
-            note(f"!! {event.error.reveal() if self._debug else event.error.message}")
+            note(f"!! {who}{event.error.reveal() if self._debug else event.error.message}")
 
     def finish(self, answer: str) -> None:
         """Print the answer, unless it was streamed."""

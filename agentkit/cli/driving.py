@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
 from typing import Any
 
 from agentkit.cli.approving import ask, at_terminal
 from agentkit.cli.display import Display
+from agentkit.cli.internals import Speaker
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.jsonio import dump_json
 from agentkit.run.ending import RunResult
 
 
-def drive(
-    start: Callable[..., Any], prompt: str | None, args: argparse.Namespace, *, typed: bool, **options: Any
-) -> RunResult[Any]:
-    """`start(prompt, **options)` is anything's blocking `start`. A `typed` answer is printed only once whole."""
+def drive(speaker: Speaker, prompt: str | None, args: argparse.Namespace, **options: Any) -> RunResult[Any]:
+    """Only text that answers the user is printed, and a typed answer only once it is whole."""
     as_json, asking = getattr(args, "json", False), at_terminal()
-    display = Display(text=not (as_json or typed), debug=getattr(args, "debug", False))
+    display = Display(named=speaker.in_team, debug=getattr(args, "debug", False))
+    typed = {parts.name for parts in speaker.everyone if parts.output is not None}
     options |= {"conversation": args.conversation, "user": args.user, "tenant": args.tenant}
     try:
-        with start(prompt, on_approval="wait" if asking else "suspend", **options) as live:
+        with speaker.start(prompt, on_approval="wait" if asking else "suspend", **options) as live:
             for event in live:
-                display.show(event)
-                if asking and event.type == "approval_requested":
+                delegated = speaker.in_team and live.is_delegated(event)
+                display.show(event, text=not (as_json or delegated or event.agent in typed))
+                # What a delegate needs approved is asked for again by the run at the top.
+                if asking and not delegated and event.type == "approval_requested":
                     display.end_line()
                     try:
                         live.intervene(ask(event.call))

@@ -14,9 +14,9 @@ from typing import Any
 
 from agentkit.audit.keys import default_key_path, public_hex, read_key
 from agentkit.audit.sinks import JOURNAL_PREFIX
-from agentkit.build.builder import AgentBuilder
 from agentkit.build.plan import Checker
 from agentkit.build.portal import Portal
+from agentkit.cli.loading import audited, matters, read
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.redaction import safe_name
 from agentkit.hosting.config import AgentConfig
@@ -37,6 +37,8 @@ class Found:
 def open_journals(args: argparse.Namespace) -> Iterator[tuple[str, Iterator[Found]]]:
     """Yield the public key to trust, and the journals. No key is made, and none is taken from a journal."""
     if args.config is None:
+        if args.agent is not None:
+            raise AgentError("invalid_input", "--agent goes with --config", hint="Leave it out.")
         path = Path(os.path.expanduser(args.path))
         if not os.path.exists(path):
             raise _absent(f"there is no file or directory {safe_name(args.path)}")
@@ -44,7 +46,7 @@ def open_journals(args: argparse.Namespace) -> Iterator[tuple[str, Iterator[Foun
         found = _in_folder(path, args.run_id) if path.is_dir() else iter([Found(run_id, lambda: path)])
         yield _trusted(args.public_key, None), found
         return
-    config = _audit_only(AgentBuilder.from_file(args.config)._config, needs_key=args.public_key is None)
+    config = _audit_only(audited(read(args.config), args.agent), needs_key=args.public_key is None)
     with contextlib.closing(Portal()) as portal:
         owner = Owner()
         try:
@@ -79,7 +81,7 @@ def _audit_only(config: AgentConfig, *, needs_key: bool) -> AgentConfig:
         if kept.get("store") and not config.journal_store():
             bare.components = {at: each for at, each in config.components.items() if each.kind == "store"}
             needed += ("store",)
-    bare.problems = [p for p in config.problems if p.detail != "bad_variable" or p.message.startswith(needed)]
+    bare.problems = [p for p in config.problems if matters(p, needed)]
     bare.add("runtime", Loop(), {})
     return bare
 

@@ -1,37 +1,84 @@
-"""The agent that a command line names."""
+"""The agent or the team that a command line names."""
 
 from __future__ import annotations
 
 import argparse
 import os
-from dataclasses import replace
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from agentkit.build.builder import AgentBuilder
+from agentkit.contracts.errors import AgentError, did_you_mean
+from agentkit.contracts.redaction import safe_name
 from agentkit.conversations.window import HistorySettings
 from agentkit.hosting.config import AgentConfig, ComponentConfig, Given
+from agentkit.hosting.config_files import config_from_data
+from agentkit.hosting.documents import read_document
 from agentkit.hosting.host import user_folder
 from agentkit.run.loop import Loop
+from agentkit.teams.config import TeamConfig
+from agentkit.teams.files import team_from_data
 
 _NEEDED = ("name", "store", "history.name")
+_MEMBER = re.compile(r"^agents(\[\d+\]|\.[^.:]+)\.")
 
 
-def load_builder(args: argparse.Namespace) -> AgentBuilder[Any]:
+@dataclass(frozen=True, slots=True, repr=False)
+class Loaded:
+    """`agents` are a team's members by name, or the one agent under "". `entry` is the key of the one to ask."""
+
+    config: AgentConfig | TeamConfig
+    agents: dict[str, AgentConfig]
+    entry: str
+
+    @property
+    def shared(self) -> AgentConfig:
+        return self.config.shared if isinstance(self.config, TeamConfig) else self.config
+
+    @property
+    def keeper(self) -> AgentConfig:
+        """The config whose store has the entry's conversations."""
+        return self.agents[self.entry] if self.agents[self.entry].of_kind("store") else self.shared
+
+
+def read(path: str) -> AgentConfig | TeamConfig:
+    """A team's file is one that has `agents`."""
+    data, source = read_document(path)
+    return team_from_data(data, source) if "agents" in data else config_from_data(data, source)
+
+
+def load(args: argparse.Namespace) -> Loaded:
     """`--model` replaces the file's models, and keeps their settings.
 
     A command ends, and a conversation should not, so the default store here is a file in the user's data folder.
     """
-    builder = AgentBuilder.from_file(args.file)
-    if getattr(args, "model", None) is not None:
-        builder._config.set("fallback", None)
-        builder._config.set("model", args.model)
-        builder._config.values["model"] = Given(args.model, ("--model",))
+    loaded = _choose(read(args.file), getattr(args, "agent", None))
+    for name, agent in loaded.agents.items() if getattr(args, "model", None) is not None else ():
+        if name and agent.of_kind("runtime") and not agent.get("model").value:
+            continue  # This member's runtime brings its own model.
+        agent.set("fallback", None)
+        agent.set("model", args.model)
+        agent.values["model"] = Given(args.model, ("--model",))
     words = Given(
         {"path": (chosen_data_folder(args) or user_folder("data")) / "conversations.db"}, ("store",)
     )
-    builder._config.defaults["store"] = ComponentConfig("store", "sqlite", "sqlite", words)
-    return builder
+    loaded.shared.defaults["store"] = ComponentConfig("store", "sqlite", "sqlite", words)
+    return loaded
+
+
+def _choose(config: AgentConfig | TeamConfig, wanted: str | None) -> Loaded:
+    """A mistake in the file is left for its build to report, with all the others."""
+    if isinstance(config, AgentConfig):
+        if wanted is not None:
+            hint = "Leave it out, or name a file that has `agents`."
+            raise AgentError("invalid_input", "--agent is for a team's file", hint=hint)
+        return Loaded(config, {"": config}, "")
+    agents = {str(member.agent.get("name").value): member.agent for member in config.members}
+    if wanted is not None and wanted not in agents and not config.shared.problems:
+        text = f'--agent: there is no member "{safe_name(wanted)}"{did_you_mean(wanted, agents)}'
+        raise AgentError("invalid_input", text)
+    entry = config.get("entry").value if wanted is None else wanted
+    return Loaded(config, agents, next(iter(agents), "") if entry is None else str(entry))
 
 
 def chosen_data_folder(args: argparse.Namespace) -> Path | None:
@@ -41,18 +88,38 @@ def chosen_data_folder(args: argparse.Namespace) -> Path | None:
     return user_folder("data") if os.environ.get("AGENTKIT_DATA") or os.environ.get("XDG_DATA_HOME") else None
 
 
-def store_only(config: AgentConfig) -> AgentConfig:
-    """The same agent's conversations, with no model, key or server needed to reach them."""
-    bare = AgentConfig(plugins=config.plugins, defaults=config.defaults)
+def audited(config: AgentConfig | TeamConfig, wanted: str | None) -> AgentConfig:
+    """The config whose `audit` to verify: a member's own if it is named or the team has none, else the team's."""
+    loaded = _choose(config, wanted)
+    member = loaded.agents.get(loaded.entry, loaded.shared)
+    order = (loaded.shared, member) if wanted is None else (member, loaded.shared)
+    return next((each for each in order if each.get("audit").value not in (None, False)), loaded.shared)
+
+
+def matters(problem: AgentError, needed: tuple[str, ...]) -> bool:
+    """An unset variable matters only under the `needed` keys, be they an agent's or a member's."""
+    return problem.detail != "bad_variable" or _MEMBER.sub("", problem.message).startswith(needed)
+
+
+def store_only(loaded: Loaded) -> AgentConfig:
+    """The entry's conversations, with no model, key or server needed to reach them."""
+    shared = loaded.shared
+    if (config := loaded.agents.get(loaded.entry)) is None:
+        assert isinstance(loaded.config, TeamConfig)
+        text = f"there is no such member{did_you_mean(loaded.entry, loaded.agents)}"
+        raise next(
+            iter(shared.problems), loaded.config.get("entry" if loaded.agents else "agents").problem(text)
+        )
+    bare = AgentConfig(plugins=config.plugins, defaults=shared.defaults)
     bare.values = {key: config.values[key] for key in ("name", "history") if key in config.values}
     if isinstance(history := bare.get("history").value, dict):
         # A key that is not known stays, to be reported: it may be a misspelt `name`.
         unused = HistorySettings.model_fields.keys() - {"name"}
         kept = {key: value for key, value in history.items() if key not in unused}
         bare.values["history"] = replace(bare.get("history"), value=kept)
-    bare.components = {place: each for place, each in config.components.items() if each.kind == "store"}
-    bare.problems = [
-        p for p in config.problems if p.detail != "bad_variable" or p.message.startswith(_NEEDED)
-    ]
+    bare.components = {at: each for at, each in loaded.keeper.components.items() if each.kind == "store"}
+    bare.problems = [p for p in config.problems if matters(p, _NEEDED)]
+    if shared is not config:
+        bare.problems += [p for p in shared.problems if matters(p, (*_NEEDED, "entry", "file", "agents"))]
     bare.add("runtime", Loop(), {})
     return bare

@@ -6,7 +6,7 @@ import argparse
 import importlib
 from typing import Any
 
-_FILE = "a config file: YAML, TOML or JSON"
+_FILE = "the config file of an agent or a team: YAML, TOML or JSON"
 _JSON = "print one JSON object: the result or the error"
 
 
@@ -59,9 +59,9 @@ def _add_own_commands(commands: Any) -> None:
     resume.add_argument("--data", metavar="FOLDER", help="where conversations.db is, if FILE has no store")
     resume.add_argument("--json", action="store_true", help=_JSON)
 
-    _add_agent_arguments(add("chat", "running", "Talk with an agent."))
+    _add_agent_arguments(add("chat", "running", "Talk with an agent or a team."))
 
-    check = add("check", "checking", "Build an agent, and try each of its components.")
+    check = add("check", "checking", "Build an agent or a team, and try each of its components.")
     check.add_argument("file", metavar="FILE", help=_FILE)
     check.add_argument("--model", metavar="PROVIDER:MODEL", help="use this model, not the file's")
 
@@ -79,6 +79,7 @@ def _add_verify_arguments(command: argparse.ArgumentParser) -> None:
     source = command.add_mutually_exclusive_group(required=True)
     source.add_argument("path", metavar="PATH", nargs="?", help="a journal, or a directory of them")
     source.add_argument("--config", metavar="FILE", help="check the journals that this config file writes")
+    command.add_argument("--agent", metavar="NAME", help="a member of FILE's team that has its own audit")
     command.add_argument("--public-key", metavar="HEX", help="by default, that of FILE's key or of your own")
     command.add_argument("--run-id", metavar="ID", help="the run to check; by default, the file's name")
     command.add_argument("--show", action="store_true", help="print each run's timeline")
@@ -93,6 +94,7 @@ def _add_conversation_actions(command: argparse.ArgumentParser) -> None:
 
 
 def _add_owner_arguments(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--agent", metavar="NAME", help="a team's member; by default, its entry")
     command.add_argument("--user", metavar="ID", help="whom the agent works for")
     command.add_argument("--tenant", metavar="ID", help="the user's tenant")
 

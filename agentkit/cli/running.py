@@ -10,24 +10,22 @@ import shlex
 import sys
 from typing import Any
 
-from agentkit.build.blocking import SyncAgent
-from agentkit.build.builder import AgentBuilder
 from agentkit.cli.approving import at_terminal, os_user
 from agentkit.cli.driving import drive
-from agentkit.cli.loading import chosen_data_folder, load_builder
+from agentkit.cli.internals import Speaker, open_speaker
+from agentkit.cli.loading import Loaded, chosen_data_folder, load
 from agentkit.cli.suspension import obstacle, report_pending
 from agentkit.cli.terminal import note, print_json, report
 from agentkit.contracts.commands import RespondToApproval
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.jsonio import dump_json, load_json
 from agentkit.contracts.messages import ToolCall
-from agentkit.run.ending import RunResult
 
 _LEAVE = ("/exit", "/quit")
 
 
 def run(args: argparse.Namespace) -> int:
-    return _once(load_builder(args), _read_prompt(args.prompt), args)
+    return _once(load(args), _read_prompt(args.prompt), args)
 
 
 def resume(args: argparse.Namespace) -> int:
@@ -39,30 +37,30 @@ def resume(args: argparse.Namespace) -> int:
         call: RespondToApproval(call, call in args.approve, args.note, issued_by=os_user())
         for call in (*args.approve, *args.deny)
     }
-    return _once(load_builder(args), None, args, decisions=decisions)
+    return _once(load(args), None, args, decisions=decisions)
 
 
 def chat(args: argparse.Namespace) -> int:
     status, continued = 0, args.conversation is not None
     args.conversation = args.conversation if continued else os.urandom(6).hex()
-    builder = load_builder(args)
-    with builder.build_sync() as agent:
-        _check_recall(builder, agent, args)
+    loaded = load(args)
+    with open_speaker(loaded.config, loaded.entry) as agent:
+        _check_recall(loaded, agent, args)
         if asking := at_terminal():
             with contextlib.suppress(ImportError):
                 import readline  # noqa: F401 - Gives input() its line editing.
-            note(f"Talking with {agent.name}. Ctrl-C stops an answer; /exit or Ctrl-D leaves.")
+            note(f"Talking with {agent.parts.name}. Ctrl-C stops an answer; /exit or Ctrl-D leaves.")
             note(f"To go on later, add: --conversation {shlex.quote(args.conversation)}")
         # These come before the next line is read. None stands for the run that awaits approval.
         due: list[str | None] = [None] if asking and continued and _pending(agent, args) else []
         while due or (line := _read_line(asking)) is not None:
             prompt = due.pop(0) if due else line
             try:
-                _answer(agent, prompt, args)
+                drive(agent, prompt, args)
             except AgentError as error:
                 due.clear()
                 if error.pending and not asking:  # No later line could be answered.
-                    return _report_pending(error, builder, agent, args)
+                    return _report_pending(error, loaded, agent, args)
                 if error.pending and error.kind == "conflict":
                     due = [None, prompt]
                 else:
@@ -75,12 +73,12 @@ def chat(args: argparse.Namespace) -> int:
     return 0 if asking else status
 
 
-def _once(builder: AgentBuilder[Any], prompt: str | None, args: argparse.Namespace, **options: Any) -> int:
+def _once(loaded: Loaded, prompt: str | None, args: argparse.Namespace, **options: Any) -> int:
     try:
-        with builder.build_sync() as agent:
-            _check_recall(builder, agent, args)
+        with open_speaker(loaded.config, loaded.entry) as agent:
+            _check_recall(loaded, agent, args)
             try:
-                result = _answer(agent, prompt, args, **options)
+                result = drive(agent, prompt, args, **options)
             except AgentError as error:
                 if prompt is None and error.kind == "conflict":
                     _explain_conflict(error, agent, args)
@@ -88,7 +86,7 @@ def _once(builder: AgentBuilder[Any], prompt: str | None, args: argparse.Namespa
     except AgentError as error:
         if not error.pending:
             raise
-        return _report_pending(error, builder, agent, args)
+        return _report_pending(error, loaded, agent, args)
     if args.json:
         output = load_json(dump_json(result.output))
         names = {"run_id": result.run_id, "agent": result.agent, "conversation": args.conversation}
@@ -97,41 +95,34 @@ def _once(builder: AgentBuilder[Any], prompt: str | None, args: argparse.Namespa
     return 0
 
 
-def _answer(
-    agent: SyncAgent[Any], prompt: str | None, args: argparse.Namespace, **options: Any
-) -> RunResult[Any]:
-    return drive(agent.start, prompt, args, typed=agent._agent._parts.output is not None, **options)
-
-
-def _pending(agent: SyncAgent[Any], args: argparse.Namespace) -> list[ToolCall]:
-    if not agent._agent._parts.resumable:
+def _pending(agent: Speaker, args: argparse.Namespace) -> list[ToolCall]:
+    if not agent.parts.resumable:
         return []
     return agent.conversations.pending(args.conversation, user=args.user, tenant=args.tenant)
 
 
-def _explain_conflict(error: AgentError, agent: SyncAgent[Any], args: argparse.Namespace) -> None:
+def _explain_conflict(error: AgentError, agent: Speaker, args: argparse.Namespace) -> None:
     if error.detail == "nothing_to_resume":
-        error.hint = obstacle(agent._agent._parts) or "Check --conversation, --user and --tenant."
+        error.hint = obstacle(agent.parts) or "Check --conversation, --user and --tenant."
     elif args.approve or args.deny:
         error.pending = tuple(_pending(agent, args))
         error.hint = "No call awaits approval. Leave out --approve and --deny to go on with the run."
 
 
-def _report_pending(
-    error: AgentError, builder: AgentBuilder[Any], agent: SyncAgent[Any], args: argparse.Namespace
-) -> int:
-    data = None if builder._config.of_kind("store") else chosen_data_folder(args)
-    return report_pending(error, args, obstacle(agent._agent._parts), data)
+def _report_pending(error: AgentError, loaded: Loaded, agent: Speaker, args: argparse.Namespace) -> int:
+    data = None if loaded.keeper.of_kind("store") else chosen_data_folder(args)
+    return report_pending(error, args, obstacle(agent.parts), data)
 
 
-def _check_recall(builder: AgentBuilder[Any], agent: SyncAgent[Any], args: argparse.Namespace) -> None:
-    if agent._agent._parts.recall is None:
-        return
-    if args.user is None:
+def _check_recall(loaded: Loaded, agent: Speaker, args: argparse.Namespace) -> None:
+    if agent.parts.recall is not None and args.user is None:
         raise AgentError(
             "invalid_input", "this agent recalls a user's memory", hint="Say whose, with --user."
         )
-    if not builder._config.of_kind("memory"):
+    if any(
+        parts.recall and not loaded.agents[parts.name if agent.in_team else ""].of_kind("memory")
+        for parts in agent.everyone
+    ):
         note(
             "No `memory` is set, so what is remembered is lost when this command ends. `lance` with a `path` keeps it."
         )

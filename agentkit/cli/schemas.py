@@ -18,6 +18,8 @@ from agentkit.conversations.recall import RecallSettings
 from agentkit.conversations.window import HistorySettings
 from agentkit.hosting.config import SECTIONS
 from agentkit.hosting.inventory import inventory
+from agentkit.teams.config import BusSettings, Role, TeamLimits
+from agentkit.teams.policy_files import EFFECTS, EVERYTHING, KINDS, PARTIES, WHOLESALE
 from agentkit.tools.catalog import ToolsetOptions
 
 Json = dict[str, Any]
@@ -100,14 +102,68 @@ def config_schema() -> Json:
             entry = {"type": ["object", "array", "string", "null"], "items": entry}
             entry |= {"properties": by_name, "additionalProperties": _component(names)}
         keys[SECTIONS.get(kind, kind)] = entry | {"description": what}
+    definitions["member"] = _member(keys, definitions)
+    team = {key: keys[key] for key in ("$schema", "name", "store", "audit", "plugins")} | _team_keys(
+        definitions
+    )
+    # Every key stays at the top, where editors look for completions. `agents` decides which of them fit.
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "agentkit config file",
+        **_only(
+            team | keys | {"limits": {"description": "What one run, or one message to a team, may use."}}
+        ),
+        "if": {"required": ["agents"]},
+        "then": _only(dict.fromkeys(team, True) | {"limits": team["limits"]}),
+        "else": _only(dict.fromkeys(keys, True) | {"limits": keys["limits"]}),
+        "$defs": definitions,
+    }
+
+
+def _only(keys: Json) -> Json:
+    return {
         "type": "object",
         "properties": keys,
         "patternProperties": {"^x-": {}},
         "additionalProperties": False,
-        "$defs": definitions,
+    }
+
+
+def _member(keys: Json, definitions: Json) -> Json:
+    role = _settings(Role, "role", definitions)["properties"]
+    for key in ("delegate", "handoff"):
+        role[key]["anyOf"].append(_TEXT)
+    path = _TEXT | {"description": "An agent's own file."}
+    return _only(keys | role | {"file": path}) | {"type": ["object", "string"]}
+
+
+def _team_keys(definitions: Json) -> Json:
+    member, condition, rule = ({"$ref": f"#/$defs/{name}"} for name in ("member", "condition", "rule"))
+    conditions = {"anyOf": [condition, {"type": "array", "items": condition}]}
+    tests = dict.fromkeys(PARTIES, _TEXTS) | dict.fromkeys(("all", "any", "not", "when"), conditions)
+    kind = {"anyOf": [{"enum": KINDS}, _VARIABLE]}
+    tests["kind"] = {"anyOf": [kind, {"type": "array", "items": kind}]}
+    definitions["condition"] = _only(tests)
+    labels = {"priority": {"type": ["integer", "string"]}, "name": _TEXT}
+    body = _only(tests | labels)
+    bodies = {"anyOf": [body, {"type": "array", "items": body}, {"enum": EVERYTHING}]}
+    effects = {"effect": {"anyOf": [{"enum": EFFECTS}, _VARIABLE]}} | dict.fromkeys(EFFECTS, bodies)
+    definitions["rule"] = {"anyOf": [_only(tests | labels | effects), {"enum": list(WHOLESALE)}, _VARIABLE]}
+    rules = {"type": ["array", "null"], "items": rule}
+    return {
+        "agents": {
+            "type": ["object", "array", "string"],
+            "items": member,
+            "additionalProperties": member,
+            "description": "A team's members: each an agent's keys, or the path of its file.",
+        },
+        "policy": {
+            "anyOf": [rule, rules, _only({"rules": rules})],
+            "description": "Who may send what to whom: allow_all, or rules.",
+        },
+        "entry": _TEXT | {"description": "The member that the command line asks. By default, the first."},
+        "limits": _settings(TeamLimits, "team", definitions),
+        "bus": _settings(BusSettings, "bus", definitions) | {"type": ["object", "boolean", "null"]},
     }
 
 

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from agentkit.cli.approving import is_visible, whole_call
+from agentkit.cli.internals import is_durable
 from agentkit.cli.terminal import report
 from agentkit.contracts.errors import AgentError
 from agentkit.run.parts import AgentParts
@@ -25,8 +26,7 @@ def obstacle(parts: AgentParts) -> str | None:
     """Why no other process can resume this agent's runs, if none can. The store must have been used."""
     if not parts.resumable:
         return f"This agent's runtime cannot resume a run. {_INSTEAD}"
-    store = parts.logs.store._component
-    if store and not getattr(store.value, "durable", True):
+    if not is_durable(parts):
         return (
             "This agent's store keeps nothing once a command ends, so the run cannot be resumed. "
             f"Use a durable one, such as `sqlite`. Or: {_INSTEAD}"
@@ -57,7 +57,7 @@ def _command(args: argparse.Namespace, conversation: str, calls: list[str], data
     words = [str(script)] if installed else [sys.executable, "-m", "agentkit"]
     words += ["resume", str(Path(os.path.expanduser(args.file)).absolute())]
     options = [("conversation", conversation), ("user", args.user), ("tenant", args.tenant)]
-    options += [("model", args.model), ("data", data and str(data))]
+    options += [("agent", args.agent), ("model", args.model), ("data", data and str(data))]
     options += [("approve", call) for call in calls if _fits_a_command_line(call)]
     for name, value in options:
         if value is not None:

@@ -1,9 +1,21 @@
 """Teams of agents that ask, delegate and hand off to each other under a policy."""
 
+from agentkit.teams.blocking import SyncTeam, SyncTeamRun
 from agentkit.teams.builder import TeamBuilder
 from agentkit.teams.bus import Letter
 from agentkit.teams.calls import TeamRun
 from agentkit.teams.policy import Identity, Match, Policy, Rule
 from agentkit.teams.team import Team
 
-__all__ = ["Identity", "Letter", "Match", "Policy", "Rule", "Team", "TeamBuilder", "TeamRun"]
+__all__ = [
+    "Identity",
+    "Letter",
+    "Match",
+    "Policy",
+    "Rule",
+    "SyncTeam",
+    "SyncTeamRun",
+    "Team",
+    "TeamBuilder",
+    "TeamRun",
+]

@@ -13,6 +13,7 @@ from agentkit.build.building import Building
 from agentkit.hosting.config import Given
 from agentkit.hosting.source import Source
 from agentkit.teams.assembly import assemble_team
+from agentkit.teams.blocking import SyncTeam
 from agentkit.teams.config import TeamConfig
 from agentkit.teams.members import member_config
 from agentkit.teams.policy import Policy
@@ -85,6 +86,10 @@ class TeamBuilder:
     def build(self) -> Building[Team]:
         """Await it, or use it in `async with`. It gives a whole team, or one `AgentError` with all closed."""
         return Building(functools.partial(assemble_team, self._config.copy()))
+
+    def build_sync(self) -> SyncTeam:
+        """The same, blocking."""
+        return SyncTeam(self.build())
 
     def _set(self, key: str, value: object) -> Self:
         self._config.values[key] = Given(value, (key,))

@@ -1,0 +1,87 @@
+"""The blocking API: the same team, on a thread of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, Unpack, cast
+
+from agentkit.audit.auditor import Audits
+from agentkit.build.blocking import SyncRun
+from agentkit.build.builder import AgentBuilder
+from agentkit.build.facades import Lifecycle, blocking
+from agentkit.build.portal import Portal
+from agentkit.contracts.events import AnyEvent
+from agentkit.contracts.messages import Prompt
+from agentkit.run.options import RunOptions
+from agentkit.teams.calls import TeamRun
+from agentkit.teams.policy import Identity, Party, Policy
+from agentkit.teams.team import Team
+
+
+class SyncTeamRun(SyncRun[Any]):
+    """A `TeamRun`, blocking. Leaving its `with` block ends it."""
+
+    def __init__(self, portal: Portal, start: Callable[[], TeamRun]) -> None:
+        super().__init__(portal, cast(Any, start))
+
+    def is_delegated(self, event: AnyEvent) -> bool:
+        """Whether an event is of a run that answers another member, and not the caller."""
+        return cast(TeamRun, self._run).is_delegated(event)
+
+
+class SyncTeam(Lifecycle[Team]):
+    """A `Team`, blocking. Any thread may use it. One that is left open is closed as the process exits."""
+
+    ask = blocking(Team.ask)
+    parallel = blocking(Team.parallel)
+    race = blocking(Team.race)
+    chain = blocking(Team.chain)
+    receive = blocking(Team.receive)
+
+    @property
+    def name(self) -> str:
+        return self._target.name
+
+    @property
+    def entry(self) -> str:
+        return self._target.entry
+
+    @property
+    def members(self) -> Mapping[str, Identity]:
+        return self._target.members
+
+    @property
+    def audits(self) -> Audits:
+        return self._target.audits
+
+    def set_policy(self, policy: Policy) -> None:
+        self._target.set_policy(policy)
+
+    def add(self, builder: AgentBuilder[Any], **role: Any) -> Identity:
+        return self._portal.call(lambda: self._target.add(builder, **role))
+
+    def replace(
+        self, name: str | AgentBuilder[Any], builder: AgentBuilder[Any] | None = None, **role: Any
+    ) -> Identity:
+        return self._portal.call(lambda: self._target.replace(name, builder, **role))
+
+    def start(
+        self,
+        recipient: Party,
+        prompt: Prompt | None,
+        *,
+        sender: str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> SyncTeamRun:
+        return SyncTeamRun(
+            self._portal, lambda: self._target.start(recipient, prompt, sender=sender, **options)
+        )
+
+    def send(
+        self, recipient: Party, prompt: Prompt, *, sender: str | None = None, **options: Unpack[RunOptions]
+    ) -> SyncTeamRun:
+        """Return once the message is accepted. `result()` waits for its outcome."""
+        call = self._portal.call(
+            lambda: self._target.send(recipient, prompt, sender=sender, **options), undo=TeamRun.aclose
+        )
+        return SyncTeamRun(self._portal, lambda: call)

@@ -1,0 +1,82 @@
+"""Trying each member of a team, and looking for what its policy cannot have meant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from agentkit.build.checks import Finding, examine, examine_plan, failures_of
+from agentkit.build.plan import Plan
+from agentkit.contracts.errors import AgentError, combine, did_you_mean
+from agentkit.contracts.redaction import safe_name
+from agentkit.run.loop import Loop
+from agentkit.teams.assembly import assemble_team
+from agentkit.teams.config import MemberConfig, TeamConfig
+from agentkit.teams.members import Registry
+from agentkit.teams.policy import Identity, Match, Policy
+from agentkit.teams.recruiting import Recruit
+
+
+async def examine_team(config: TeamConfig) -> list[Finding]:
+    """Build the team for its identities, then probe each member alone, so that one failure hides no other."""
+    policy = config.get("policy").value or Policy()
+    members: Mapping[str, Identity] = {}
+    try:
+        async with await assemble_team(config.copy()) as team:
+            members = team.members
+        verdict = list(_judge(policy, members, team.entry))
+    except AgentError as exc:
+        verdict = failures_of("config" if exc.kind == "invalid_config" else "team", exc)
+        if exc.phase == "config":
+            return verdict
+    config = config.copy()
+    config.shared.add("runtime", Loop(), {})
+    findings = [
+        each for each in await examine(config.shared) if not each.part.startswith(("runtime", "tools"))
+    ]
+    registry = Registry(policy, [str(member.agent.get("name").value) for member in config.members])
+    for name, member in zip(registry.declared, config.members, strict=True):
+        found = [each for each in await _examine_member(member, registry) if each != Finding("config", "ok")]
+        failed = any(each.status == "failed" for each in found)
+        identity = str(members.get(name, ""))
+        findings.append(Finding(f"agents.{safe_name(name)}", "failed" if failed else "ok", identity))
+        findings += [replace(each, part=f"  {each.part}") for each in found]
+    explained = not members and any(each.error and each.status == "failed" for each in findings)
+    return findings if explained else findings + verdict
+
+
+async def _examine_member(member: MemberConfig, registry: Registry) -> list[Finding]:
+    problems: list[AgentError] = []
+    recruit = Recruit(member, registry, problems)
+
+    async def plan() -> Plan:
+        await recruit.check(problems)
+        if problems:
+            raise combine(problems)
+        return recruit.plan
+
+    return await examine_plan(plan, recruit.owner)
+
+
+def _judge(policy: Policy, members: Mapping[str, Identity], entry: str) -> Iterator[Finding]:
+    reached = [name for name, identity in members.items() if not policy.refusal("user", identity, "ask")]
+    if not reached:
+        text = "the policy lets the user reach nobody. Add a rule, such as {allow: {sender: user}}."
+        yield Finding("policy", "warning", text)
+    elif entry not in reached:
+        text = f"the policy does not let the user reach the entry, {safe_name(entry)}. Change it, or `entry`."
+        yield Finding("policy", "warning", text)
+    else:
+        yield Finding("policy", "ok", f"the user reaches {', '.join(map(safe_name, reached))}")
+    known = {"*", "user", *members, *map(str, members.values())}
+    named = {name for rule in policy.rules if rule.when for name in _parties(rule.when)}
+    for name in sorted(named - known):
+        text = f'a rule names "{safe_name(name)}", who is not a member{did_you_mean(name, members)}'
+        yield Finding("policy", "warning", text)
+
+
+def _parties(match: Match) -> Iterator[str]:
+    for names in (match.sender, match.recipient):
+        yield from map(str, names if isinstance(names, list) else ())
+    for inner in (*match.all, *(match.any or ()), *([match.not_] if match.not_ else ())):
+        yield from _parties(inner)
