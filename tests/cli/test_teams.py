@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 
 from agentkit.cli import main
-from tests.support.chat_server import Calls, ChatServer
+from tests.support.chat_server import Calls, ChatServer, Failure
 from tests.support.command import agentkit, start_agentkit
 
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/triage/team.yaml"
@@ -110,10 +110,13 @@ def test_verify_draws_a_delegation_with_the_identities_that_check_shows(command,
 
 
 def test_check_warns_of_a_policy_that_reaches_nobody_and_shows_a_broken_member(command, tmp_path):
-    with ChatServer() as server:
+    with ChatServer() as server, ChatServer(models=Failure(401)) as locked:
         status, _, err = command("check", team_file(tmp_path, server.url, policy={"allow": {"to": "c"}}))
         assert (status, "reach nobody" in err, 'names "c"' in err) == (0, True, True)
-        status, out, _ = command("check", team_file(tmp_path, server.url, {"model": "work:absent"}))
+        refused = {
+            "providers": {"work": {"use": "openai", "base_url": locked.url, "api_key": "sk-wrong-0123"}}
+        }
+        status, out, _ = command("check", team_file(tmp_path, server.url, refused))
     assert status == 1
     assert re.findall(r"agents\.(\w) +(\w+)", out) == [("a", "ok"), ("b", "failed")]
 
