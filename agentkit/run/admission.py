@@ -20,6 +20,9 @@ class _Queue(asyncio.Lock):
     members = 0
 
 
+Queues = dict[str, _Queue]
+
+
 class Admission:
     """An agent's live runs."""
 
@@ -27,7 +30,7 @@ class Admission:
         self.slots = asyncio.Semaphore(concurrent_runs)
         self.size = concurrent_runs
         self.live: dict[Ticket, asyncio.Task[Outcome]] = {}
-        self.queues: dict[str, _Queue] = {}
+        self.queues: Queues = {}
         self.closed = False
 
     def check_open(self, operation: str) -> None:
@@ -92,9 +95,7 @@ class Ticket:
         _within.set((*_within.get(), self))
 
     async def _wait_in_queue(self, conversation: str) -> None:
-        if any(
-            outer.conversation == conversation for outer in _within.get() if outer in self._admission.live
-        ):
+        if any(outer._holds(self._admission.queues, conversation) for outer in _within.get()):
             message = "a run started inside another on the same conversation would wait for it for ever"
             raise AgentError(
                 "conflict", message, operation="run", phase="history", hint="Give it another conversation."
@@ -102,6 +103,10 @@ class Ticket:
         self._queue = self._admission.queues.setdefault(conversation, _Queue())
         self._queue.members += 1
         self._is_first = await self._queue.acquire()
+
+    def _holds(self, queues: Queues, conversation: str) -> bool:
+        admission = self._admission
+        return self.conversation == conversation and admission.queues is queues and self in admission.live
 
     def leave(self) -> None:
         if self._queue and self.conversation:

@@ -69,10 +69,15 @@ class RunState:
         self.continues: str | None = None
         self.started: set[str] = set()
         self.concluded = False
-        # What a team adds: words for the journal, a step before the run queues, and an answer in the model's place.
+        # What a team adds.
         self.labels: dict[str, Any] = {}
+        """Words for the journal's first record."""
         self.admit: Callable[[], Awaitable[None]] | None = None
+        """A step before the run queues."""
         self.farewell: Message | None = None
+        """An answer in the model's place."""
+        self.fatal_limits: Sequence[str] = ()
+        """Limits that end the run also when it is a tool that raises them."""
         self.instructions: str | None = None
         self.history: Sequence[Message] = request.history
         self.messages: list[Message] = []
@@ -225,7 +230,9 @@ class RunState:
         for call in open_calls(self.messages):  # No provider takes a history that has one.
             self.add(result_message(self._tool_runner.last_word(call)))
         last = self.messages[-1] if self.messages else None
-        if last is None or last.role != "assistant":
+        if self.farewell and not (last and last.metadata == self.farewell.metadata):
+            await self.record(self.farewell)  # A runtime with a model of its own has not asked for it.
+        elif last is None or last.role != "assistant":
             await self.record(
                 Message.assistant(output if isinstance(output, str) else dump_json(output).decode())
             )

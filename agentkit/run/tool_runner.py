@@ -170,15 +170,21 @@ class ToolRunner:
             task = scope.spawn(f"tool {call.name}", step, detached(call))
             await wait_for_all([task], tool.timeout)
             return timed_out(call, tool.timeout) if task.cancel() else finished(outcome(task).unwrap())
-        except EndRun as end:
-            scope.end(error=classify(end.error, operation="run", phase=end.error.phase or "tool"))
-            raise asyncio.CancelledError from None
         except BaseException as exc:
+            if fatal := self._fatal(exc):
+                scope.end(error=classify(fatal, operation="run", phase=fatal.phase or "tool"))
+                raise asyncio.CancelledError from None
             # This task is the tool's own, so only the run's end makes a cancellation real.
             stray = isinstance(exc, asyncio.CancelledError) and not scope.ended
             if isinstance(exc, Suspended) or (must_pass(exc) and not stray):
                 raise
             return explain(call, exc)
+
+    def _fatal(self, exc: BaseException) -> AgentError | None:
+        """The error with which a tool's exception ends the run, if it does."""
+        if isinstance(exc, AgentError) and exc.kind == "limit" and exc.detail in self._state.fatal_limits:
+            return exc
+        return exc.error if isinstance(exc, EndRun) else None
 
 
 async def _rereadable(pending: Awaitable[Any]) -> Any:

@@ -32,11 +32,14 @@ async def assemble_team(config: TeamConfig, interruption: BaseException | None =
     registry.declared = [recruit.name for recruit in recruits]
     # What the members share is owned by an agent that has no model and never runs.
     config.shared.add("runtime", Loop(), {})
+    if limits := _section(TeamLimits, config.get("limits"), problems):
+        config.shared.set(
+            "limits", limits.model_dump(include={"open_timeout", "close_timeout"}, exclude_none=True)
+        )
     owner = Owner()
     checker = Checker(config.shared, owner)
 
     async def build() -> Team:
-        limits = _section(TeamLimits, config.get("limits"), problems)
         bus = (
             _section(BusSettings, config.get("bus"), problems)
             if config.get("bus").value not in (None, False)

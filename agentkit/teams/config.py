@@ -17,6 +17,8 @@ class TeamLimits(Settings):
     fan_out: Count = Field(default=100, description="Calls that members make, at all depths together.")
     handoffs: Count = Field(default=8, description="Handoffs, at all depths together.")
     tokens: Count | None = Field(default=None, description="Input plus output tokens of all members.")
+    open_timeout: Seconds | None = Field(default=None, description="For the team's own store and audit.")
+    close_timeout: Seconds | None = Field(default=None, description="For the team's own store and audit.")
 
 
 class BusSettings(Settings):

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
 from agentkit.contracts.errors import AgentError
-from agentkit.contracts.messages import Message
+from agentkit.contracts.messages import Message, ToolResult
 from agentkit.conversations.keys import check_ids, conversation_key
 from agentkit.conversations.transcript import StoredRun
 from agentkit.run.state import RunState
-from agentkit.teams.members import Member, Registry
+from agentkit.teams.members import Member, Registry, tool_name
 from agentkit.teams.policy import Identity
 from agentkit.teams.tree import Office
 
@@ -70,24 +71,35 @@ class Thread:
 
     async def holder(self, registry: Registry) -> tuple[Identity, Member] | None:
         """Who last handed the conversation to whom, if the policy still allows that."""
-        runs = await self.runs() if self.is_stored and self.member.role.handoff else ()
+        runs = await self._runs_with_handoffs()
         endings = (run.messages[-1] for run in reversed(runs) if run.status == "completed" and run.messages)
         # A run that was handed the conversation, and suspended before it was ever stored, has it in its history.
         earlier = (message for run in reversed(runs) for message in reversed(run.history))
-        last = next(
-            (
-                m
-                for each in (endings, earlier)
-                for m in each
-                if m.role == "assistant" and "handoff" in m.metadata
-            ),
-            None,
-        )
+        last = next(filter(_is_farewell, itertools.chain(endings, earlier)), None)
         if last and (giver := registry.current.get(last.author or "")):
             with contextlib.suppress(AgentError):
                 return giver.identity, registry.authorise(giver.identity, last.metadata["handoff"], "handoff")
         return None
 
+    async def promised(self, giver: Member, registry: Registry) -> Member | None:
+        """Whom an unfinished run had handed off to when it was suspended or cut off, if that is still allowed."""
+        runs = await self._runs_with_handoffs()
+        messages = runs[-1].messages if runs and runs[-1].status != "completed" else ()
+        results = [part for message in messages for part in message.parts if isinstance(part, ToolResult)]
+        used = {result.name for result in results if not result.is_error}
+        for name in registry.current:
+            if tool_name("handoff", name) in used:
+                with contextlib.suppress(AgentError):
+                    return registry.authorise(giver.identity, name, "handoff")
+        return None
+
     async def erase(self) -> None:
         if key := self.key:
             await self.member.agent._parts.logs.delete(key, "run")
+
+    async def _runs_with_handoffs(self) -> Sequence[StoredRun]:
+        return await self.runs() if self.is_stored and self.member.role.handoff else ()
+
+
+def _is_farewell(message: Message) -> bool:
+    return message.role == "assistant" and "handoff" in message.metadata

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,6 +17,7 @@ from agentkit.contracts.redaction import safe_name
 from agentkit.hosting.config import AgentConfig, Given
 from agentkit.hosting.ownership import Owner
 from agentkit.hosting.tasks import Outcome, spawn
+from agentkit.run.admission import Queues
 from agentkit.run.parts import AgentParts
 from agentkit.teams.config import MemberConfig, Role
 from agentkit.teams.policy import Identity, Kind, Party, Policy
@@ -39,6 +41,8 @@ class Registry:
     current: dict[str, Member] = field(default_factory=dict)
     open: dict[Member, asyncio.Task[Outcome] | None] = field(default_factory=dict)
     """Every member that is not yet closed cleanly, with the task that closes it."""
+    queues: Queues = field(default_factory=dict)
+    """One for all, so that a member and the one that replaces it take turns on a conversation."""
 
     def admit(self, plan: Plan, parts: AgentParts, owner: Owner, role: Role, shared: AgentParts) -> Member:
         """Make a built agent the holder of its name."""
@@ -47,6 +51,7 @@ class Registry:
         old = self.current.get(parts.name)
         identity = Identity(parts.name, _definition(parts, role), old.identity.generation + 1 if old else 1)
         member = self.current[parts.name] = Member(Agent(parts, owner), role, identity)
+        member.agent._admission.queues = self.queues
         self.open[member] = None
         if old:
             old.retired = True
@@ -84,6 +89,13 @@ class Registry:
         if member in self.open:
             self.open[member] = self.open[member] or spawn("member", close)
         return self.open.get(member)
+
+
+def tool_name(kind: Kind, member: str) -> str:
+    """Providers take few characters in a tool's name, and only 64. Two members never get the same."""
+    name = f"{kind}_to_{member}"
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]
+    return name if plain == name else f"{plain[:55]}_{sha256(encode(member))[:8]}"
 
 
 def member_config(builder: object, role: Mapping[str, Any], place: int) -> MemberConfig:

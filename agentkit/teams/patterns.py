@@ -12,21 +12,21 @@ from agentkit.contracts.errors import AgentError, combine
 from agentkit.contracts.jsonio import dump_json
 from agentkit.contracts.messages import Prompt
 from agentkit.hosting.tasks import see_through, spawn, wait_for_all
-from agentkit.run.budget import UNLIMITED, Budget
+from agentkit.run.budget import Budget
 from agentkit.run.ending import RunResult
 from agentkit.run.options import invalid_input
-from agentkit.teams.calls import TeamRun
+from agentkit.teams.delivery import Call
 from agentkit.teams.policy import Party
 
 
-async def parallel(calls: Sequence[TeamRun]) -> list[RunResult[Any]]:
+async def parallel(calls: Sequence[Call]) -> list[RunResult[Any]]:
     async with _together(calls) as finished:
         for _ in calls:
             await (await finished.get()).result()
     return [await call.result() for call in calls]
 
 
-async def race(calls: Sequence[TeamRun]) -> RunResult[Any]:
+async def race(calls: Sequence[Call]) -> RunResult[Any]:
     failures = []
     async with _together(listed(calls)) as finished:
         for _ in calls:
@@ -38,16 +38,17 @@ async def race(calls: Sequence[TeamRun]) -> RunResult[Any]:
 
 
 async def chain(
-    names: Sequence[Party], prompt: Prompt, call_for: Callable[[Party, Prompt], TeamRun]
+    names: Sequence[Party], prompt: Prompt, spent: Budget, call_for: Callable[[Party, Prompt], Call]
 ) -> RunResult[Any]:
-    spent: Budget | None = None
+    """`spent` is the budget that all the calls count against."""
     for name in names:
-        call = call_for(name, prompt)
-        spent = call._budget.parent = spent or Budget(UNLIMITED, call._budget.parent)
-        async with call:
-            result = await call.result()
+        try:
+            result = await call_for(name, prompt).answer()
+        except AgentError as error:
+            error.usage = spent.usage
+            raise
         prompt = result.output if isinstance(result.output, str) else dump_json(result.output).decode()
-    return replace(result, usage=spent.usage) if spent else result
+    return replace(result, usage=spent.usage)
 
 
 def listed(values: Any) -> list[Any]:
@@ -64,15 +65,15 @@ def pairs(messages: Any) -> list[tuple[Party, Prompt]]:
 
 
 @contextlib.asynccontextmanager
-async def _together(calls: Sequence[TeamRun]) -> AsyncIterator[asyncio.Queue[TeamRun]]:
+async def _together(calls: Sequence[Call]) -> AsyncIterator[asyncio.Queue[Call]]:
     """Yield a queue of the calls as they finish."""
-    finished: asyncio.Queue[TeamRun] = asyncio.Queue()
-    tasks = {call._begin(): call for call in calls}
+    finished: asyncio.Queue[Call] = asyncio.Queue()
+    tasks = {call.begin(): call for call in calls}
     for task in tasks:
         task.add_done_callback(lambda done: finished.put_nowait(tasks[done]))
     try:
         yield finished
     finally:
         for call in calls:
-            call._stop()
+            call.stop()
         await see_through(spawn("team calls", wait_for_all, tasks))

@@ -99,7 +99,7 @@ class Policy:
     """The fitting rule of the highest priority decides, a denial wins a tie, and with no rule it is no."""
 
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
-        self.rules = tuple(rules)
+        self.rules = tuple(rules) if isinstance(rules, Iterable) else (rules,)
 
     @classmethod
     def allow_all(cls) -> Policy:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.jsonio import dump_json, load_json
@@ -11,10 +11,8 @@ from agentkit.hosting.tasks import outcome, spawn, wait_for_all
 from agentkit.run.ending import RunResult
 from agentkit.run.state import RunState
 from agentkit.teams.bus import Bus, Letter
+from agentkit.teams.envelopes import Envelope
 from agentkit.teams.policy import Identity
-
-if TYPE_CHECKING:
-    from agentkit.teams.calls import Envelope
 
 
 class Post:

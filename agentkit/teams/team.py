@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self, Unpack
 
 from agentkit.audit.auditor import Audits
 from agentkit.build.agent import Agent
 from agentkit.build.builder import AgentBuilder
 from agentkit.contracts.context import RunContext
-from agentkit.contracts.errors import AgentError, combine
+from agentkit.contracts.errors import AgentError, combine, did_you_mean
 from agentkit.contracts.messages import Prompt
+from agentkit.conversations.archive import Conversations
 from agentkit.conversations.keys import check_ids
 from agentkit.hosting.config import Given
-from agentkit.hosting.ownership import add_notes, closing_error
+from agentkit.hosting.ownership import Owner, add_notes, closing_error
 from agentkit.hosting.tasks import Outcome, outcome, see_through, spawn, wait_for_all
 from agentkit.run.budget import UNLIMITED, Budget
 from agentkit.run.ending import RunResult
 from agentkit.run.feed import Feed
-from agentkit.run.options import RunOptions
+from agentkit.run.options import RunOptions, invalid_input
 from agentkit.teams import patterns
 from agentkit.teams.bus import Bus, Letter
-from agentkit.teams.calls import Envelope, TeamRun, current_call
+from agentkit.teams.calls import TeamRun
 from agentkit.teams.config import TeamLimits
+from agentkit.teams.delivery import Call, enclosing_calls
+from agentkit.teams.envelopes import Envelope
 from agentkit.teams.members import Registry, member_config
 from agentkit.teams.policy import Identity, Kind, Party, Policy
 from agentkit.teams.recruiting import Recruit, or_close
@@ -39,6 +41,7 @@ class Team:
     ) -> None:
         self._shared, self._registry, self._entry = shared, registry, entry
         self._office = Office(registry, limits, bus)
+        self._recruits: set[Owner] = set()
         self._closer: asyncio.Task[Outcome] | None = None
         self._close_error: AgentError | None = None
 
@@ -60,6 +63,13 @@ class Team:
     def audits(self) -> Audits:
         """The references to the last journals of the members that use the team's audit."""
         return self._shared.audits
+
+    def conversations(self, name: str) -> Conversations:
+        """Those that were begun by asking this member, whoever they were handed to."""
+        if (member := self._registry.current.get(name)) is None:
+            message = f"there is no such member{did_you_mean(name, self._registry.current)}"
+            raise AgentError("invalid_input", message, operation="conversations")
+        return member.agent.conversations
 
     def set_policy(self, policy: Policy) -> None:
         """Use this policy for all messages from now on."""
@@ -87,46 +97,49 @@ class Team:
         recipient: Party,
         prompt: Prompt | None,
         *,
-        sender: str | None = None,
+        sender: Party | None = None,
         **options: Unpack[RunOptions],
     ) -> RunResult[Any]:
         """Return a member's answer. With no prompt, resume its conversation."""
-        async with self._call("ask", recipient, prompt, sender, options) as call:
-            return await call.result()
+        return await self._call("ask", recipient, prompt, sender, options).answer()
 
     def start(
         self,
         recipient: Party,
         prompt: Prompt | None,
         *,
-        sender: str | None = None,
+        sender: Party | None = None,
         **options: Unpack[RunOptions],
     ) -> TeamRun:
         """The same, as a run to watch and steer, for use in `async with`."""
-        return self._call("ask", recipient, prompt, sender, options, watched=True)
+        call = self._call("ask", recipient, prompt, sender, options, watched=True)
+        call.hold(call.member)  # It may be replaced before the block is entered.
+        return TeamRun(call)
 
     async def send(
-        self, recipient: Party, prompt: Prompt, *, sender: str | None = None, **options: Unpack[RunOptions]
+        self, recipient: Party, prompt: Prompt, *, sender: Party | None = None, **options: Unpack[RunOptions]
     ) -> TeamRun:
         """Return once the message is accepted: in the journal and on the bus, if there are those.
 
         The team owns the run. Await what is returned for its outcome.
         """
+        if prompt is None:
+            raise invalid_input("send needs a prompt", hint="To resume a conversation, use ask or start.")
         call = self._call("send", recipient, prompt, sender, options)
         try:
-            await asyncio.wait([call._begin(), call._accepted], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([call.begin(), call.accepted], return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
             await call.aclose()
             raise
-        if not call._accepted.done():
+        if not call.accepted.done():
             await call.result()
-        return call
+        return TeamRun(call)
 
     async def parallel(
         self,
         messages: Iterable[tuple[Party, Prompt]],
         *,
-        sender: str | None = None,
+        sender: Party | None = None,
         **options: Unpack[RunOptions],
     ) -> list[RunResult[Any]]:
         """Ask all at once, and return the answers in order. The first failure ends the rest."""
@@ -136,7 +149,7 @@ class Team:
         self,
         messages: Iterable[tuple[Party, Prompt]],
         *,
-        sender: str | None = None,
+        sender: Party | None = None,
         **options: Unpack[RunOptions],
     ) -> RunResult[Any]:
         """Return the first success, and end the rest. With none, raise the first failure."""
@@ -147,16 +160,20 @@ class Team:
         recipients: Sequence[Party],
         prompt: Prompt,
         *,
-        sender: str | None = None,
+        sender: Party | None = None,
         **options: Unpack[RunOptions],
     ) -> RunResult[Any]:
         """Give each member the answer of the one before. The result is the last's, with the usage of all."""
+        self._office.check_open("run")
         names = patterns.listed(recipients)
         for recipient in names:
             self._registry.authorise(self._sender(sender), recipient, "ask")
         budget = self._budget()
         return await patterns.chain(
-            names, prompt, lambda to, text: self._call("ask", to, text, sender, options, budget=budget)
+            names,
+            prompt,
+            budget,
+            lambda to, text: self._call("ask", to, text, sender, options, budget=budget),
         )
 
     async def receive(
@@ -187,23 +204,31 @@ class Team:
         else:
             add_notes(exc, await self._close())
 
-    def _caller(self) -> TeamRun | None:
+    def _caller(self) -> Call | None:
         """The call that this one is made within, as from a member's tool."""
-        return call if (call := current_call.get()) in self._office.live else None
+        return next((call for call in reversed(enclosing_calls()) if call in self._office.live), None)
 
-    def _sender(self, name: str | None) -> Party:
-        check_ids("run", sender=name)
-        caller = self._caller()
-        if caller and name == caller._member.identity.name:  # Also if it has been replaced since.
-            return caller._member.identity
-        member = self._registry.current.get(name or "")
-        return member.identity if member else name or "user"
+    def _sender(self, given: Party | None) -> Party:
+        if not isinstance(given, Identity):
+            check_ids("run", sender=given)
+        caller = self._caller()  # It comes first, since it keeps its identity though it has been replaced.
+        for member in (*([caller.member] if caller else ()), *self._registry.current.values()):
+            if given in (member.identity, member.identity.name):
+                return member.identity
+        if isinstance(given, Identity):
+            message, hint = "the sender is no longer a member", "team.members has who holds each name now."
+            raise AgentError("denied", message, detail="policy", operation="run", phase="request", hint=hint)
+        return given or "user"
 
     def _budget(self) -> Budget:
+        """A new one, within the caller's or else within the team's limit."""
+        if caller := self._caller():
+            return Budget(UNLIMITED, caller.state.budget)
         return Budget(UNLIMITED.model_copy(update={"tokens": self._office.limits.tokens}))
 
-    def _calls(self, messages: Iterable[Any], sender: str | None, options: RunOptions) -> list[TeamRun]:
+    def _calls(self, messages: Iterable[Any], sender: Party | None, options: RunOptions) -> list[Call]:
         """All are authorised before any begins."""
+        self._office.check_open("run")
         budget = self._budget()
         return [
             self._call("ask", to, prompt, sender, options, budget=budget)
@@ -215,26 +240,29 @@ class Team:
         kind: Kind,
         recipient: Party,
         prompt: Prompt | None,
-        sender: str | None,
+        sender: Party | None,
         options: RunOptions,
         *,
         watched: bool = False,
         budget: Budget | None = None,
-    ) -> TeamRun:
-        office, caller, party = self._office, self._caller(), self._sender(sender)
+    ) -> Call:
+        office, caller = self._office, self._caller()
         office.check_open("run")
-        member = self._registry.authorise(party, recipient, kind)
+        member = self._registry.authorise(party := self._sender(sender), recipient, kind)
         words: dict[str, Any] = {"on_approval": "wait" if watched else "suspend"}
-        feed = Feed(RunContext(run_id="", agent=self.name), watched=watched)
+        feed = Feed(RunContext(run_id="", agent=self.name), watched=True) if watched else None
         if caller:
-            tree, run = replace(caller._tree, feed=feed) if watched else caller._tree, caller._run._state.run
-            tree.check("depth", len(caller._above) + 1)
-            tree.take("fan_out")
+            caller.tree.branch(caller)
+            run = caller.state.run
             words |= {"tenant": run.tenant, "user": run.user, "context": run.context}
-        else:
-            tree = Tree(office.limits, budget or self._budget(), feed)
+            if feed and caller.feed:
+                feed.listener = caller.feed.relay
         words |= {name: value for name, value in options.items() if value is not None}
-        return TeamRun(office, tree, Envelope(kind, party, member, prompt, words), caller)
+        tree, envelope = (
+            caller.tree if caller else Tree(office.limits),
+            Envelope(kind, party, member, prompt, words),
+        )
+        return Call(office, tree, envelope, caller, budget=budget or self._budget(), feed=feed)
 
     async def _recruit(self, builder: object, role: Mapping[str, Any], replaced: str | None) -> Identity:
         registry, problems = self._registry, list[AgentError]()
@@ -258,19 +286,26 @@ class Team:
         async def build() -> Identity:
             await recruit.check(problems)
             check_name()
-            await recruit.open()
+            try:
+                await recruit.open()
+            finally:
+                self._office.check_open("build")
             check_name()  # The team may have changed meanwhile.
             return registry.admit(
                 recruit.plan, recruit.parts, recruit.owner, recruit.role, self._shared._parts
             ).identity
 
-        return await or_close(build, [recruit.owner])
+        self._recruits.add(recruit.owner)
+        try:
+            return await or_close(build, [recruit.owner])
+        finally:
+            self._recruits.discard(recruit.owner)
 
     async def _close(self) -> list[AgentError]:
         if self._closer is None:
             self._office.closed = True
             for call in self._office.live:
-                call._stop()
+                call.stop()
             self._closer = spawn("close", self._close_all)
         await see_through(self._closer, patient=self._caller() is None)
         return list(outcome(self._closer).value or ())
@@ -278,8 +313,8 @@ class Team:
     async def _close_all(self) -> list[AgentError]:
         office, owner = self._office, self._shared._owner
         members = [task for member in [*self._registry.open] if (task := self._registry.close(member))]
-        await wait_for_all(members)
-        calls = [call._task for call in office.live if call._task]
+        await wait_for_all([*members, *(spawn("member", recruit.close) for recruit in self._recruits)])
+        calls = [call.task for call in office.live if call.task]
         await wait_for_all([*calls, *(office.bus.changes if office.bus else ())], owner.close_timeout / 2)
         return [*(failure for task in members for failure in outcome(task).value or ()), *await owner.close()]
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import weakref
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +14,12 @@ from agentkit.contracts.errors import AgentError, EndRun, ToolError
 from agentkit.contracts.messages import ToolCall
 from agentkit.contracts.tools import Tool
 from agentkit.conversations.transcript import OUTCOME_UNKNOWN
-from agentkit.run.approvals import Suspended
-from agentkit.teams.calls import Envelope, TeamRun, current_call
+from agentkit.run.approvals import Approvals, Suspended
 from agentkit.teams.config import Role
-from agentkit.teams.handoffs import Thread, farewell
-from agentkit.teams.members import Member, Registry
+from agentkit.teams.delivery import Call, enclosing_calls
+from agentkit.teams.envelopes import Envelope
+from agentkit.teams.handoffs import Thread
+from agentkit.teams.members import Member, Registry, tool_name
 from agentkit.teams.policy import Kind
 from agentkit.teams.tree import CAPS
 
@@ -44,9 +46,11 @@ class TeamTools:
     def __init__(self, name: str, role: Role, registry: Registry) -> None:
         self._name, self._role, self._registry = name, role, registry
         self._made: dict[tuple[Kind, str], Tool] = {}
+        # By run id, since a runtime may call a tool from a task that knows nothing of the run.
+        self._callers: weakref.WeakValueDictionary[str, Call] = weakref.WeakValueDictionary()
 
     async def tools(self, run: RunContext | None) -> Sequence[Tool]:
-        registry, call = self._registry, current_call.get()
+        registry = self._registry
         offers = [
             (kind, name)
             for kind in _FORMS
@@ -55,11 +59,11 @@ class TeamTools:
         ]
         if run is None:  # At build, nobody has an identity yet.
             return [self._tool(kind, name, "") for kind, name in offers]
+        caller = self._callers[run.run_id] = enclosing_calls()[-1]
         return [
             self._tool(kind, name, registry.current[name].role.description)
             for kind, name in offers
-            if call
-            and not registry.policy.refusal(call._member.identity, registry.current[name].identity, kind)
+            if not registry.policy.refusal(caller.member.identity, registry.current[name].identity, kind)
         ]
 
     def _wants(self, kind: Kind, name: str) -> bool:
@@ -71,9 +75,9 @@ class TeamTools:
         description = f"{words.format(name)} {about}".strip()
         tool = self._made.get((kind, name))
         if tool is None or tool.description != description:
-            call = functools.partial(_use, kind, name)
+            call = functools.partial(_use, self._callers, kind, name)
             tool = Tool(
-                name=f"{kind}_to_{name}",
+                name=tool_name(kind, name),
                 description=description,
                 parameters=schema,
                 call=call,
@@ -83,68 +87,60 @@ class TeamTools:
         return tool
 
 
-async def _use(kind: Kind, name: str, arguments: dict[str, Any], context: ToolContext) -> Any:
-    caller = current_call.get()
-    assert caller
+async def _use(
+    callers: Mapping[str, Call], kind: Kind, name: str, arguments: dict[str, Any], context: ToolContext
+) -> Any:
+    caller = callers[context.run_id]
+    if kind == "handoff" and caller.successor:
+        raise ToolError("Error: the conversation is being handed to another already.")
     try:
-        member = caller._office.registry.authorise(caller._member.identity, name, kind)
-        return (
-            _hand_off(caller, member)
-            if kind == "handoff"
-            else await _delegate(caller, member, arguments["task"], context)
-        )
+        member = caller.office.registry.authorise(caller.member.identity, name, kind)
+        if kind == "delegate":
+            return await _delegate(caller, member, arguments["task"], context)
+        caller.hand_off(member)
     except AgentError as error:
         if error.kind == "audit" or (error.kind == "limit" and error.detail in CAPS):
             raise EndRun(error) from None
         raise ToolError(f"Error: {name} gave no answer ({error.detail or error.kind}).") from None
-
-
-def _hand_off(caller: TeamRun, member: Member) -> str:
-    if caller._handed_to:
-        raise ToolError("Error: the conversation is being handed to another already.")
-    caller._tree.take("handoffs")
-    caller._hold(member)
-    caller._handed_to = member
-    caller._run._state.farewell = farewell(member.identity.name)
     return "Accepted."
 
 
-async def _delegate(caller: TeamRun, member: Member, task: str, context: ToolContext) -> Any:
+async def _delegate(caller: Call, member: Member, task: str, context: ToolContext) -> Any:
     """The member's run is stored under the call's idempotency key, so a resumed caller resumes it too."""
-    state, tree, parts = caller._run._state, caller._tree, member.agent._parts
-    tree.check("depth", len(caller._above) + 1)
-    tree.take("fan_out")
-    stored = context.conversation is not None
-    thread = Thread(
-        member, f"{parts.name}/delegated", context.idempotency_key, stored, context.tenant, context.user
-    )
+    state, parts, stored = caller.state, member.agent._parts, context.conversation is not None
+    caller.tree.branch(caller)
+    caller.hold(member)
+    space = f"{parts.name}/delegated"
+    thread = Thread(member, space, context.idempotency_key, stored, context.tenant, context.user)
     earlier = await thread.runs() if state.continues else ()
-    caller._finished += [thread] if stored else []
     if earlier and earlier[-1].status == "completed" and "handoff" not in earlier[-1].messages[-1].metadata:
+        caller.spent_threads.append(thread)
         return earlier[-1].messages[-1].text
     resuming = bool(earlier) and earlier[-1].status != "completed"
     if resuming and not parts.resumable:
         raise ToolError(OUTCOME_UNKNOWN)
-
-    async def ask_above(calls: Sequence[ToolCall]) -> list[RespondToApproval]:
-        # Ids are unique only within a conversation, so each is known above by the call that it came through.
-        known_as = [replace(call, id=f"{context.call_id}/{call.id}") for call in calls]
-        decisions = await state.approvals.ask(known_as, within=context.call_id)
-        return [replace(decision, call_id=call.id) for call, decision in zip(calls, decisions, strict=True)]
-
     options = {name: getattr(context, name) for name in ("tenant", "user", "context", "attempt")}
     options["conversation"] = thread.id if stored else None
-    envelope = Envelope("delegate", caller._member.identity, member, None if resuming else task, options)
+    envelope = Envelope("delegate", caller.member.identity, member, None if resuming else task, options)
+    upstream = functools.partial(_ask_above, state.approvals, context.call_id)
+    call = Call(
+        caller.office, caller.tree, envelope, caller, budget=state.budget, thread=thread, upstream=upstream
+    )
     suspended = False
     try:
-        async with TeamRun(caller._office, tree, envelope, caller, thread=thread, upstream=ask_above) as call:
-            return (await call.result()).output
+        return (await call.answer()).output
     except AgentError as error:
-        if suspended := error.kind == "approval_required" and call._member.agent._parts.resumable:
+        if suspended := error.kind == "approval_required" and call.member.agent._parts.resumable:
             raise Suspended from None
         raise
     finally:
         if not suspended:
-            state.approvals.pending[:] = [
-                c for c in state.approvals.pending if not c.id.startswith(f"{context.call_id}/")
-            ]
+            caller.spent_threads += [thread] if stored else []
+            pending = state.approvals.pending
+            pending[:] = [each for each in pending if not each.id.startswith(f"{context.call_id}/")]
+
+
+async def _ask_above(above: Approvals, through: str, calls: Sequence[ToolCall]) -> list[RespondToApproval]:
+    """Ids are unique only within a conversation, so each is known above by the call that it came through."""
+    decisions = await above.ask([replace(call, id=f"{through}/{call.id}") for call in calls], within=through)
+    return [replace(decision, call_id=call.id) for call, decision in zip(calls, decisions, strict=True)]

@@ -9,16 +9,15 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from agentkit.contracts.errors import AgentError
-from agentkit.run.budget import Budget
-from agentkit.run.feed import Feed
 from agentkit.teams.bus import Bus
 from agentkit.teams.config import TeamLimits
 from agentkit.teams.members import Registry
 
 if TYPE_CHECKING:
-    from agentkit.teams.calls import TeamRun
+    from agentkit.teams.delivery import Call
 
-CAPS = ("depth", "fan_out", "handoffs")
+CAPS = ("depth", "fan_out", "handoffs", "concurrent_runs")
+"""The limits that a cycle meets. Each ends every run above it, so that no model tries again."""
 
 
 @dataclass(slots=True, repr=False)
@@ -28,7 +27,7 @@ class Office:
     registry: Registry
     limits: TeamLimits
     bus: Bus | None
-    live: set[TeamRun] = field(default_factory=set)
+    live: set[Call] = field(default_factory=set)
     conversations: weakref.WeakValueDictionary[str, asyncio.Lock] = field(
         default_factory=weakref.WeakValueDictionary
     )
@@ -41,13 +40,16 @@ class Office:
 
 @dataclass(slots=True, repr=False)
 class Tree:
-    """`feed` carries the events of every run in it, and `delegated` are the runs whose text is not the answer."""
+    """`depths` says of each run in it how many calls it lies within."""
 
     limits: TeamLimits
-    budget: Budget
-    feed: Feed
-    delegated: set[str] = field(default_factory=set)
+    depths: dict[str, int] = field(default_factory=dict)
     used: collections.Counter[str] = field(default_factory=collections.Counter)
+
+    def branch(self, caller: Call) -> None:
+        """Count a call that is made within another."""
+        self.check("depth", caller.depth + 1)
+        self.take("fan_out")
 
     def take(self, cap: str) -> None:
         self.check(cap, self.used[cap] + 1)

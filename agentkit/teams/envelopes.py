@@ -1,0 +1,44 @@
+"""A message that the policy has allowed, and what becomes of it in a handoff."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from agentkit.contracts.messages import Message, Prompt
+from agentkit.teams.members import Member
+from agentkit.teams.policy import Identity, Kind, Party
+
+# Options that are meant for the member that was asked, and would not fit another.
+_PERSONAL = ("instructions", "model", "model_settings", "tools")
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Envelope:
+    """`member` is the recipient. With no `prompt`, it resumes its conversation."""
+
+    kind: Kind
+    sender: Party
+    member: Member
+    prompt: Prompt | Message | None
+    options: dict[str, Any]
+
+    def labels(self) -> dict[str, Any]:
+        """What the journal's first record says of it."""
+        to, by = self.member.identity, self.sender
+        sender = {"sender": by.name, "sender_id": str(by)} if isinstance(by, Identity) else {"sender": by}
+        recipient = {"recipient": to.name, "recipient_id": str(to), "definition_hash": to.definition}
+        return {"kind": self.kind, **sender, **recipient}
+
+    def passed_on(self, giver: Identity, taker: Member) -> Envelope:
+        dropped = () if taker is self.member else _PERSONAL
+        options = {name: value for name, value in self.options.items() if name not in dropped}
+        return Envelope("handoff", giver, taker, self.prompt, options)
+
+    def following(self, messages: Sequence[Message], *, stored: bool) -> Envelope:
+        """The same prompt again, after the messages of the run that handed it off."""
+        options = self.options | {"decisions": None}
+        if not stored:
+            options["history"] = [*(options.get("history") or ()), *messages]
+        return replace(self, prompt=messages[0], options=options)

@@ -1,0 +1,97 @@
+import asyncio
+
+import pytest
+
+from agentkit import AgentBuilder, Cancel, Message, ToolCall, tool
+from agentkit.teams import Policy, Rule
+from agentkit.testing import ScriptedModel, ScriptedRuntime
+from tests.support.components import failure, spin
+from tests.support.stores import Gate, RiggedStore, shown
+from tests.teams.crew import Stall, call, crew, member, playing, task_for, uses
+
+TO_B = call("handoff_to_b")
+
+
+@tool(approval="ask")
+async def pay() -> str:
+    return "paid"
+
+
+async def test_the_other_answers_with_its_own_instructions():
+    model = ScriptedModel("Done.")
+    async with crew(
+        member("a", TO_B), playing("b", model).with_instructions("Bill."), handoff=True
+    ).build() as team:
+        result = await team.ask("a", "Hi.", instructions="Sort.")
+    assert (result.agent, result.output, result.usage.requests) == ("b", "Done.", 2)
+    assert (shown(model)[0], shown(model)[-1]) == ("Bill.", "Hi.")
+
+
+async def test_the_other_keeps_a_stored_conversation_while_the_policy_allows():
+    store, model = RiggedStore(), ScriptedModel("Billed.", repeat=True)
+
+    def build(reply):
+        builder = crew(member("a", reply), handoff=True).with_agents(playing("b", model))
+        return builder.with_store(store, owned=False).build()
+
+    async with build(TO_B) as team:
+        await team.ask("a", "One.", conversation="c")
+    async with build("Sorted.") as team:
+        assert (await team.ask("a", "Two.", conversation="c", instructions="Sort.")).agent == "b"
+        assert shown(model)[-3:] == ["One.", "Billed.", "Two."] and "Sort." not in shown(model)
+        assert (await team.ask("a", "Hi.", conversation="c", user="other")).agent == "a"
+        team.set_policy(Policy([Rule("allow", kind="ask")]))
+        assert (await team.ask("a", "Three.", conversation="c")).agent == "a"
+
+
+async def test_a_cycle_of_handoffs_ends_in_limit():
+    async with crew(member("a", TO_B), member("b", call("handoff_to_a")), handoff=True).build() as team:
+        error = await failure(team.ask("a", "Hi."))
+    assert (error.kind, error.detail, error.usage.requests) == ("limit", "handoffs", 9)
+
+
+@pytest.mark.parametrize("conversation", [None, "c"])
+@pytest.mark.parametrize("asked", ["a", "chief"])
+@pytest.mark.parametrize("payer", ["a", "b"])
+async def test_a_handoff_survives_a_suspension_before_or_after_it(conversation, asked, payer):
+    a = member("a", uses(TO_B, call("pay")) if payer == "a" else TO_B, tools=[pay])
+    b = member("b", uses(call("pay")) if payer == "b" else "b", tools=[pay])
+    builder = (
+        crew(a, handoff=True).with_agents(b).with_agents(member("chief", uses(task_for("a"))), delegate=True)
+    )
+    async with builder.build() as team:
+        error = await failure(team.ask(asked, "Hi.", conversation=conversation))
+        result = await team.ask(
+            asked, None, conversation=error.conversation, decisions={error.pending[0].id: True}
+        )
+    assert result.output == ("paid" if payer == "b" else "b")
+
+
+async def test_a_command_given_between_two_members_reaches_the_second():
+    store, gate = RiggedStore(), Gate()
+
+    async def hold_the_end(append, key, entries, **kwargs):
+        if b'"terminated"' in entries[-1]:
+            await gate.hold()
+        await append(key, entries, **kwargs)
+
+    store.rig["append"] = hold_the_end
+    builder = crew(member("a", TO_B), member("b", Stall()), handoff=True).with_audit(store=store)
+    async with builder.build() as team, team.start("a", "Hi.") as run:
+        await gate.reached.wait()
+        cancelling = asyncio.create_task(run.intervene(Cancel()))
+        await spin()
+        gate.opened.set()
+        await cancelling
+        assert (await failure(run)).kind == "cancelled"
+
+
+async def test_a_member_on_another_runtime_hands_off_for_good():
+    runtime = ScriptedRuntime()
+    async with crew(AgentBuilder("a").with_runtime(runtime), member("b"), handoff=True).build() as team:
+        sent = await team.send("a", "One.", conversation="c")
+        spec = await runtime.live()
+        await spec.record(Message("assistant", [handoff := ToolCall("1", "handoff_to_b", {})]))
+        await spec.call_tools([handoff])
+        runtime.finish()
+        assert (await sent).agent == (await team.ask("a", "Two.", conversation="c")).agent == "b"
