@@ -1,4 +1,4 @@
-"""Opening one component by itself, the way that a build does."""
+"""Opening one component, by itself or in an agent, the way that a build does."""
 
 from __future__ import annotations
 
@@ -6,30 +6,55 @@ import contextlib
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
+from agentkit.build.agent import Agent
 from agentkit.build.builder import AgentBuilder
 from agentkit.build.plan import Checker
+from agentkit.hosting.components import Component
 from agentkit.hosting.ownership import Owner, add_notes, closing_error
 from agentkit.testing.models import ScriptedModel
 
+# What a suite's config may hold beside the words for `with_<kind>`.
+_SUITE_WORDS = {"provider": "model", "toolset": "calls"}
+
+
+def _name(config: Mapping[str, Any]) -> str:
+    return config["use"] if isinstance(config.get("use"), str) else "tested"
+
 
 def with_component(builder: AgentBuilder[Any], kind: str, config: Mapping[str, Any]) -> AgentBuilder[Any]:
-    """A copy of `builder` with the component, under the name of its plugin."""
-    name = config["use"] if isinstance(config.get("use"), str) else "tested"
+    """A copy of `builder` with the component, under the name of its plugin, and with a model."""
     fork = builder.copy()
-    getattr(fork, f"with_{kind}")(name, **config)
-    return fork
+    words = {name: value for name, value in config.items() if name != _SUITE_WORDS.get(kind)}
+    getattr(fork, f"with_{kind}")(_name(config), **words)
+    if kind == "provider":
+        assert config.get("model"), (
+            'the fixture `config` should hold "model": a name that the provider serves'
+        )
+        return fork.with_model(f"{_name(config)}:{config['model']}")
+    return fork if fork._config.get("model").value else fork.with_model(ScriptedModel("Hello.", repeat=True))
+
+
+def _tested(owner: Owner, kind: str, config: Mapping[str, Any]) -> Component:
+    of_kind = [each for each in owner.components if each.kind == kind]
+    named = [each for each in of_kind if each.label.partition(".")[2] == _name(config)]
+    return (named or of_kind)[-1]
+
+
+def component_of(agent: Agent[Any], kind: str, config: Mapping[str, Any]) -> Any:
+    """The open component that `with_component` gave this agent."""
+    return _tested(agent._owner, kind, config).get()
 
 
 @contextlib.asynccontextmanager
 async def open_component(
     kind: str, config: Mapping[str, Any], builder: AgentBuilder[Any] | None = None
 ) -> AsyncIterator[Any]:
-    """Discover, validate, open and close a store, memory, runtime or middleware."""
-    builder = with_component(builder or AgentBuilder(), kind, config).with_model(ScriptedModel())
+    """Discover, validate, open and close one component."""
+    builder = with_component(builder or AgentBuilder(), kind, config)
     owner = Owner()
     try:
-        plan = await Checker(builder._config, owner).check()
-        yield await plan.components[kind][-1].open()
+        await Checker(builder._config, owner).check()
+        yield await _tested(owner, kind, config).open()
     except BaseException as exc:
         add_notes(exc, await owner.close())
         raise

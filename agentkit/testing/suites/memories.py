@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 import pytest
 
+from agentkit.build.agent import Agent
 from agentkit.build.builder import AgentBuilder
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.stores import MemoryItem, MemoryStore, SearchMode
@@ -247,6 +248,10 @@ class MemorySuite(ComponentSuite):
             await agent.forget(user="u1")
             assert await agent.memory(user="u1").list() == []
             assert await agent.memory(user="u2").search("green tea") == items[1:]
+
+    async def _use(self, agent: Agent[Any], config: Mapping[str, Any]) -> None:
+        await agent.memory(user="u").write("green tea")
+        await agent.memory(user="u").search("tea")
 
     async def _race(self, memories: list[MemoryStore]) -> None:
         for version in range(3):

@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from agentkit.build.agent import Agent
 from agentkit.build.builder import AgentBuilder
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.stores import LogPage, StateStore
@@ -248,6 +249,9 @@ class StoreSuite(ComponentSuite):
             [each.text for each in request.messages if each.role == "user"] for request in model.requests
         ]
         assert heard == [["one"], ["one", "two"], ["three"]]
+
+    async def _use(self, agent: Agent[Any], config: Mapping[str, Any]) -> None:
+        await agent.run("Hello.", conversation="c")
 
     async def _race(self, stores: list[StateStore]) -> None:
         log: list[bytes] = []

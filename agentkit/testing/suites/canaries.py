@@ -1,0 +1,58 @@
+"""Putting made-up secrets in a config, to see where they come out."""
+
+from __future__ import annotations
+
+import re
+import traceback
+import uuid
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from pydantic import SecretStr
+
+from agentkit.build.builder import AgentBuilder
+from agentkit.contracts.errors import AgentError
+from agentkit.hosting.plugins import check_plugin, load_plugin
+
+_SECRET_NAME = re.compile(r"(?i)(api.?key|access.?key|secret.?key|token|password|secret|authorization)$")
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]+@")
+
+
+def new_canary() -> str:
+    """Text that has never been seen, and that no rule masks for its shape."""
+    return f"canary{uuid.uuid4().hex}"
+
+
+def with_canary(kind: str, config: Mapping[str, Any], builder: AgentBuilder[Any], canary: str) -> Any:
+    """The config, with the canary for each credential that it gives or that the plugin could take."""
+
+    def swap(name: object, value: Any) -> Any:
+        text = value.get_secret_value() if isinstance(value, SecretStr) else value
+        if isinstance(value, Mapping) and name not in ("use", "calls"):
+            return {key: swap(key, each) for key, each in value.items()}
+        if not isinstance(text, str):
+            return value
+        if "://" in text:
+            return _URL_PASSWORD.sub(rf"\g<1>{canary}@", text)
+        return canary if _SECRET_NAME.search(str(name)) else value
+
+    given = {*config, *(config.get("settings") or ())}
+    unset = {name: canary for name in _secret_settings(kind, config.get("use"), builder) if name not in given}
+    return swap("", config) | unset
+
+
+def _secret_settings(kind: str, use: object, builder: AgentBuilder[Any]) -> list[str]:
+    if not isinstance(use, str):
+        return []
+    target = builder._config.plugins.get(use)
+    plugin = load_plugin(kind, use) if target is None else check_plugin(kind, use, target)
+    return [
+        name
+        for name, field in plugin.schema.model_fields.items()
+        if _SECRET_NAME.search(name) and SecretStr in (field.annotation, *get_args(field.annotation))
+    ]
+
+
+def every_form(error: AgentError) -> str:
+    """All the text that can be had from an error."""
+    return "\n".join([repr(error), str(error.to_dict()), error.reveal(), *traceback.format_exception(error)])

@@ -1,0 +1,145 @@
+"""The `Provider` and `Model` contracts, as tests."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import copy
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import pytest
+import pytest_asyncio
+
+from agentkit.build.agent import Agent
+from agentkit.contracts.errors import AgentError
+from agentkit.contracts.messages import File, Message, Text, ToolCall, ToolResult
+from agentkit.contracts.models import FEATURES, Delta, Model, ModelRequest, ModelResponse, Provider
+from agentkit.contracts.tools import Tool
+from agentkit.testing.suites.component import PROMPT, ComponentSuite, cancel_throughout
+from agentkit.tools.functions import as_tool
+
+_PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
+_HELLO = ModelRequest([Message.user(PROMPT)])
+
+
+def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+async def _ask(model: Model, *messages: Message, tools: tuple[Tool, ...] = ()) -> ModelResponse:
+    response = await model.complete(ModelRequest(messages or _HELLO.messages, tools), lambda delta: None)
+    assert isinstance(response, ModelResponse)
+    assert response.message.role == "assistant"
+    assert response.finish in ("stop", "length", "filtered")
+    assert response.message.text or response.message.tool_calls, "an empty reply"
+    return response
+
+
+def _skip_without(feature: str, model: Model) -> None:
+    if feature not in getattr(model, "features", FEATURES):
+        pytest.skip(f"its features leave out {feature}")
+
+
+class ProviderSuite(ComponentSuite):
+    """What every `Provider` passes. Its model, real or scripted, may say anything.
+
+    class TestMine(ProviderSuite):
+        @pytest.fixture
+        def config(self, server):
+            return {"use": "openai", "base_url": server.url, "model": "small"}
+    """
+
+    kind = "provider"
+
+    @pytest_asyncio.fixture(loop_scope="function")
+    async def model(self, component: Provider, config: Mapping[str, Any]) -> Model:
+        return await component.model(config["model"])
+
+    async def test_a_model_describes_itself(self, model: Model) -> None:
+        assert isinstance(model.name, str) and model.name
+        assert set(getattr(model, "features", ())) <= FEATURES
+        cap = getattr(model, "max_output_tokens", None)
+        assert cap is None or cap > 0
+
+    async def test_a_model_that_it_cannot_serve_is_unsupported(self, component: Provider) -> None:
+        try:
+            assert callable((await component.model("no-such-model")).complete)
+        except AgentError as exc:
+            assert exc.kind == "unsupported"
+
+    async def test_a_reply_is_a_whole_assistant_message(self, model: Model) -> None:
+        response = await _ask(model)
+        assert not response.message.tool_calls, "a call, though no tool was offered"
+        usage = response.usage
+        assert all(type(count) is int for count in (usage.input_tokens, usage.output_tokens))
+        assert 0 <= usage.cached_tokens <= usage.input_tokens
+        assert 0 <= usage.reasoning_tokens <= usage.output_tokens
+
+    async def test_the_pieces_add_up_to_the_reply(self, model: Model) -> None:
+        pieces: list[Delta] = []
+        response = await model.complete(_HELLO, pieces.append)
+        assert all(isinstance(piece, Delta) and piece.kind in ("text", "reasoning") for piece in pieces)
+        assert "".join(piece.text for piece in pieces if piece.kind == "text") in ("", response.message.text)
+
+    async def test_what_emit_raises_ends_the_call(self, model: Model) -> None:
+        refusals: list[AgentError] = []
+
+        def refuse(piece: Delta) -> None:
+            refusals.append(AgentError("limit", "the reply is too long"))
+            raise refusals[-1]
+
+        try:
+            await model.complete(_HELLO, refuse)
+        except AgentError as exc:
+            assert exc.kind == "limit"
+        else:
+            assert not refusals, "it went on after emit had raised"
+
+    async def test_it_takes_instructions_and_its_own_replies(self, model: Model) -> None:
+        begun = (
+            Message("system", (Text("Answer briefly."),)),
+            Message.user(f'{PROMPT}\nZoë, "東京" 🙂 {{0}} %s'),
+        )
+        await _ask(model, *begun, (await _ask(model, *begun)).message, Message.user(PROMPT))
+
+    async def test_it_takes_tools_calls_and_results(self, model: Model) -> None:
+        _skip_without("tools", model)
+        tools, question = (as_tool(add),), Message.user("Use the tool to add 1 and 2.")
+        for call in (await _ask(model, question, tools=tools)).message.tool_calls:
+            assert isinstance(call.id, str)
+            assert call.name == "add"
+        asked = Message("assistant", (ToolCall("call00001", "add", {"a": 1, "b": 2}),))
+        await _ask(
+            model, question, asked, Message("tool", (ToolResult("call00001", "add", "3"),)), tools=tools
+        )
+
+    async def test_an_image_is_taken_or_unsupported(self, model: Model) -> None:
+        _skip_without("images", model)
+        image = File(data=base64.b64decode(_PIXEL), media_type="image/png")
+        try:
+            await _ask(model, Message("user", (Text(PROMPT), image)))
+        except AgentError as exc:
+            assert exc.kind == "unsupported"
+
+    async def test_the_request_is_left_as_it_was(self, model: Model) -> None:
+        tools = [as_tool(add)] if "tools" in getattr(model, "features", FEATURES) else []
+        messages = [Message("system", (Text("Answer briefly."),)), Message.user(PROMPT)]
+        before = copy.copy(messages), json.dumps([dict(tool.parameters) for tool in tools])
+        await model.complete(ModelRequest(messages, tools), lambda delta: None)
+        assert (messages, json.dumps([dict(tool.parameters) for tool in tools])) == before
+
+    async def test_calls_at_once_keep_their_pieces_apart(self, model: Model) -> None:
+        heard: list[list[Delta]] = [[], [], []]
+        responses = await asyncio.gather(*(model.complete(_HELLO, pieces.append) for pieces in heard))
+        for pieces, response in zip(heard, responses, strict=True):
+            assert "".join(each.text for each in pieces if each.kind == "text") in ("", response.message.text)
+
+    async def test_a_cancelled_call_ends_and_the_next_one_works(self, model: Model) -> None:
+        await cancel_throughout(lambda: _ask(model), self.patience)
+        await _ask(model)
+
+    async def _use(self, agent: Agent[Any], config: Mapping[str, Any]) -> None:
+        assert (await agent.run(PROMPT)).output
