@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from agentkit.build.planner import Planner
 from agentkit.contracts.errors import AgentError, classify, combine
-from agentkit.contracts.models import Embedder, Model
+from agentkit.contracts.models import Delta, Embedder, Model, ModelRequest, ModelResponse
 from agentkit.contracts.redaction import safe_name
 from agentkit.hosting.components import Component, lacking
 from agentkit.hosting.config import ComponentConfig, Given, object_name
@@ -19,6 +21,58 @@ _log = logging.getLogger("agentkit")
 _KEPT_MODELS = 256
 
 NAME_HINT = 'Write it as "provider:model", such as "openai:gpt-5". `agentkit plugins` lists the providers.'
+
+
+bans: set[object] = set()
+"""One item for each `forbid_real_models()` block that is running, in any thread."""
+
+
+def _refusal(name: str) -> AgentError | None:
+    """The error for using a provider plugin's model, while that is forbidden."""
+    variable = os.environ.get("AGENTKIT_FORBID_REAL_MODELS", "")
+    if not bans and variable.strip().lower() in ("", "0", "false", "no", "off"):
+        return None
+    return AgentError(
+        "denied",
+        f"real models are forbidden here, and {safe_name(name)} is one",
+        detail="real_model_forbidden",
+        hint="Use swap_model() or a Cassette. To allow it, mark the test allow_real_models, "
+        "leave the forbid_real_models() block, or unset AGENTKIT_FORBID_REAL_MODELS.",
+    )
+
+
+class _Forbiddable:
+    """A plugin's model or embedder. It looks before each call, since an agent can be older than a ban."""
+
+    def __init__(self, name: str, inner: Any) -> None:
+        self._name, self._inner = name, inner
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._inner, name)
+
+    async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
+        if error := _refusal(self._name):
+            raise error
+        response: ModelResponse = await self._inner.complete(request, emit)
+        return response
+
+    async def embed(self, texts: Sequence[str]) -> Sequence[Sequence[float]]:
+        if error := _refusal(self._name):
+            raise error
+        vectors: Sequence[Sequence[float]] = await self._inner.embed(texts)
+        return vectors
+
+
+class Interceptor:
+    """Lent to a build by a test, to stand between the agent and its models."""
+
+    def stand_in(self, name: str) -> Model | None:
+        """The model to use, with no provider, when a run names `name`."""
+        return None
+
+    def wrap(self, name: str, model: Model) -> Model:
+        """What to call in place of a model that was chosen."""
+        return model
 
 
 def split_name(name: str) -> tuple[str, str] | None:
@@ -39,7 +93,9 @@ class Models:
     def component_of(self, candidate: Any) -> Component | AgentError:
         """The planned provider of a candidate, or the component of one that is an object."""
         if isinstance(candidate, str):
-            return self.providers[candidate.partition(":")[0].strip()]
+            provider = self.providers[candidate.partition(":")[0].strip()]
+            is_object = isinstance(provider, Component) and provider.opener is None
+            return provider if is_object else _refusal(candidate) or provider
         return self.planner.objects[id(candidate)]
 
     async def select(self, candidates: Sequence[Any], needed: set[str]) -> ChosenModel:
@@ -49,8 +105,10 @@ class Models:
             component = self.component_of(candidate)
             reports = getattr(component, "reports", 0)
             try:
-                return await self._try(candidate, needed, probe=index < len(candidates))
+                return self._wrapped(await self._try(candidate, needed, probe=index < len(candidates)))
             except AgentError as exc:
+                if exc.detail == "real_model_forbidden":
+                    raise classify(exc, operation="build", phase="model_selection") from None
                 # A download that broke off or stalled is to be tried again. Going on would start another.
                 stalled = exc.kind == "timeout" and getattr(component, "reports", 0) > reports
                 if stalled or exc.detail == "download_interrupted":
@@ -71,7 +129,10 @@ class Models:
         if not isinstance(candidate, str):
             return ChosenModel(candidate.name, candidate)
         try:
-            return self._found.get(candidate) or await self._find(candidate)
+            for interceptor in self._interceptors():
+                if (model := interceptor.stand_in(candidate)) is not None:
+                    return self._wrapped(ChosenModel(model.name, model))
+            return self._wrapped(self._found.get(candidate) or await self._find(candidate))
         except AgentError as exc:
             error = classify(exc, operation="run", phase="model_selection")
             error.kind = type(error.kind)("invalid_input") if error.kind == "invalid_config" else error.kind
@@ -84,7 +145,17 @@ class Models:
                 "unsupported", f"{component.label} offers no embedders", detail="capability_not_supported"
             )
         embedder: Embedder = await component.call("open", provider.embedder, model)
-        return embedder
+        return _Forbiddable(name, embedder) if component.opener else embedder
+
+    def _interceptors(self) -> list[Interceptor]:
+        """The latest comes first."""
+        given = (component.given for component in reversed(list(self.planner.objects.values())))
+        return [each for each in given if isinstance(each, Interceptor)]
+
+    def _wrapped(self, chosen: ChosenModel) -> ChosenModel:
+        for interceptor in self._interceptors():
+            chosen = replace(chosen, model=interceptor.wrap(chosen.name, chosen.model))
+        return chosen
 
     async def _try(self, candidate: Any, needed: set[str], *, probe: bool) -> ChosenModel:
         if isinstance(candidate, str):
@@ -114,6 +185,7 @@ class Models:
                     )
                 if len(self._found) >= _KEPT_MODELS:
                     del self._found[next(iter(self._found))]
+                model = _Forbiddable(name, model) if component.opener else model
                 self._found[name] = ChosenModel(name, model, component)
             return self._found[name]
 
@@ -127,7 +199,7 @@ class Models:
             if planned is None:
                 raise combine(problems)
             self.providers.setdefault(provider, planned.component)
-        component = self.providers[provider]
+        component = self.component_of(name)
         if isinstance(component, AgentError):
             raise component
         await component.open()

@@ -106,6 +106,16 @@ class AgentConfig:
                     ComponentConfig("model", object_name(given.value), given.value, given, owned)
                 )
 
+    def lend(self, value: object) -> None:
+        """Make an object known to the build, which neither opens nor closes it."""
+        self.handed.append(
+            ComponentConfig("model", object_name(value), value, Given(value, ("model",)), False)
+        )
+
+    def remove(self, kind: str, name: str) -> None:
+        """Take out a component that adds up, with the variables that only it needed."""
+        self.drop_variables(self.components.pop((kind, name)).words.path)
+
     def hand_over_journal_store(self, *, owned: bool | None) -> None:
         if (store := self.journal_store()) and store.is_object:
             self.handed.append(replace(store, owned=owned))
