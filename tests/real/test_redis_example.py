@@ -95,7 +95,7 @@ def test_a_config_file_keeps_a_conversation_in_redis_across_a_crash(installed, t
 
 def test_the_tutorials_plugin_passes_the_tutorials_test(tmp_path):
     plugin, test, *_ = manual("python")
-    (tmp_path / "glossary.py").write_text(plugin)
+    (tmp_path / "glossary_toolset.py").write_text(plugin)
     (tmp_path / "test_glossary.py").write_text(test)
     entry_points = tomllib.loads(manual("toml")[0])["project"]["entry-points"]
     assert_tests_pass(tmp_path, register(tmp_path, "glossary", entry_points))
