@@ -24,7 +24,7 @@ def new_canary() -> str:
 
 
 def with_canary(kind: str, config: Mapping[str, Any], builder: AgentBuilder[Any], canary: str) -> Any:
-    """The config, with the canary for each credential that it gives or that the plugin could take."""
+    """The config, with the canary for each credential that it gives or, with none, for one that the plugin takes."""
 
     def swap(name: object, value: Any) -> Any:
         text = value.get_secret_value() if isinstance(value, SecretStr) else value
@@ -36,9 +36,11 @@ def with_canary(kind: str, config: Mapping[str, Any], builder: AgentBuilder[Any]
             return _URL_PASSWORD.sub(rf"\g<1>{canary}@", text)
         return canary if _SECRET_NAME.search(str(name)) else value
 
-    given = {*config, *(config.get("settings") or ())}
-    unset = {name: canary for name in _secret_settings(kind, config.get("use"), builder) if name not in given}
-    return swap("", config) | unset
+    swapped = swap("", config)
+    if canary in repr(swapped):
+        return swapped
+    unset = [name for name in _secret_settings(kind, config.get("use"), builder) if not config.get(name)]
+    return swapped | dict.fromkeys(unset[:1], canary)
 
 
 def _secret_settings(kind: str, use: object, builder: AgentBuilder[Any]) -> list[str]:

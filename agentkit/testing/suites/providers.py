@@ -113,7 +113,7 @@ class ProviderSuite(ComponentSuite):
             assert call.name == "add"
         asked = Message("assistant", (ToolCall("call00001", "add", {"a": 1, "b": 2}),))
         await _ask(
-            model, question, asked, Message("tool", (ToolResult("call00001", "add", "3"),)), tools=tools
+            model, question, asked, Message("tool", (ToolResult("call00001", "3", name="add"),)), tools=tools
         )
 
     async def test_an_image_is_taken_or_unsupported(self, model: Model) -> None:
