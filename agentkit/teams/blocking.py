@@ -8,7 +8,7 @@ from typing import Any, Unpack, cast
 from agentkit.audit.auditor import Audits
 from agentkit.build.blocking import SyncRun
 from agentkit.build.builder import AgentBuilder
-from agentkit.build.facades import Lifecycle, blocking
+from agentkit.build.facades import Lifecycle, SyncConversations, blocking
 from agentkit.build.portal import Portal
 from agentkit.contracts.events import AnyEvent
 from agentkit.contracts.messages import Prompt
@@ -54,6 +54,9 @@ class SyncTeam(Lifecycle[Team]):
     def audits(self) -> Audits:
         return self._target.audits
 
+    def conversations(self, name: str) -> SyncConversations:
+        return SyncConversations(self._portal, self._target.conversations(name))
+
     def set_policy(self, policy: Policy) -> None:
         self._target.set_policy(policy)
 
@@ -70,7 +73,7 @@ class SyncTeam(Lifecycle[Team]):
         recipient: Party,
         prompt: Prompt | None,
         *,
-        sender: str | None = None,
+        sender: Party | None = None,
         **options: Unpack[RunOptions],
     ) -> SyncTeamRun:
         return SyncTeamRun(
@@ -78,7 +81,7 @@ class SyncTeam(Lifecycle[Team]):
         )
 
     def send(
-        self, recipient: Party, prompt: Prompt, *, sender: str | None = None, **options: Unpack[RunOptions]
+        self, recipient: Party, prompt: Prompt, *, sender: Party | None = None, **options: Unpack[RunOptions]
     ) -> SyncTeamRun:
         """Return once the message is accepted. `result()` waits for its outcome."""
         call = self._portal.call(
