@@ -1,24 +1,144 @@
-"""`agentkit plugins`."""
+"""`agentkit plugins`: all that are installed, or the settings of one."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import enum
+import inspect
+import json
 import sys
+import types
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import pydantic
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
 
 from agentkit.cli.terminal import print_table
+from agentkit.contracts.errors import AgentError, did_you_mean
+from agentkit.contracts.hooks import GROUPS
+from agentkit.contracts.redaction import is_secret_name, mask, printable, safe_name
+from agentkit.hosting.discovery import installed
 from agentkit.hosting.inventory import Installed, inventory
+from agentkit.tools.catalog import ToolsetOptions
+
+_TYPE_NAMES = {
+    "str": "text",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "NoneType": "null",
+    "Any": "any",
+    "Path": "path",
+    "SecretStr": "secret",
+    **dict.fromkeys(("list", "tuple", "set", "frozenset", "Sequence"), "list"),
+    **dict.fromkeys(("dict", "Mapping"), "mapping"),
+}
 
 
-def plugins(args: argparse.Namespace) -> None:
+def plugins(args: argparse.Namespace) -> int:
     with contextlib.redirect_stdout(sys.stderr):  # A plugin may print as it loads.
-        found = list(inventory())
+        found = list(inventory(args.name))
     debug = getattr(args, "debug", False)
-    rows = [(p.kind, p.name, p.entry.package, p.entry.version, p.state, _trouble(p, debug)) for p in found]
-    print_table(("KIND", "NAME", "PACKAGE", "VERSION", "STATE", "NOTE"), rows)
+    if args.name is None:
+        rows = [
+            (p.kind, p.name, p.entry.package, p.entry.version, p.state, _trouble(p, debug)) for p in found
+        ]
+        print_table(("KIND", "NAME", "PACKAGE", "VERSION", "STATE", "NOTE"), rows)
+        return 0
+    if not found:
+        names = {name for kind in GROUPS for name in installed(kind)}
+        raise AgentError(
+            "invalid_input",
+            f'no plugin is named "{safe_name(args.name)}"{did_you_mean(args.name, names)}',
+            detail="plugin_not_found",
+            hint="Install its package. `agentkit plugins` lists those installed.",
+        )
+    for index, each in enumerate(found):
+        if index:
+            print()
+        _describe(each, debug)
+    return 0 if any(each.plugin for each in found) else 1
 
 
 def _trouble(plugin: Installed, debug: bool) -> str:
     if plugin.error is None:
         return ""
     return plugin.error.reveal() if debug else f"{plugin.error.message}. {plugin.error.hint or ''}"
+
+
+def _describe(each: Installed, debug: bool) -> None:
+    print(printable(f"{each.kind} {each.name} ({each.entry.package} {each.entry.version}): {each.state}"))
+    if each.plugin is None:
+        print(printable(_trouble(each, debug)))
+    elif rows := list(_settings(each.plugin.schema)):
+        print_table(("SETTING", "TYPE", "DEFAULT", "DESCRIPTION"), rows)
+    else:
+        print("It has no settings.")
+    if each.plugin and each.kind == "toolset":
+        print(f"Every toolset also takes: {', '.join(ToolsetOptions.model_fields)}.")
+
+
+def _settings(
+    model: type[pydantic.BaseModel], prefix: str = "", within: tuple[type, ...] = ()
+) -> Iterator[tuple[str, str, str, str]]:
+    """A row for each setting, followed by the rows of those nested in it."""
+    model.model_rebuild(raise_errors=False)  # It may name a class that is defined after it.
+    for name, field in model.model_fields.items():
+        key = field.validation_alias if isinstance(field.validation_alias, str) else name
+        yield prefix + key, _type(field.annotation), _default(key, field), field.description or ""
+        for inner in dict.fromkeys(_models(field.annotation)):
+            if inner not in (model, *within):
+                yield from _settings(inner, f"{prefix}{key}.", (model, *within))
+
+
+def _models(annotation: Any) -> Iterator[type[pydantic.BaseModel]]:
+    if (
+        inspect.isclass(annotation)
+        and not get_origin(annotation)
+        and issubclass(annotation, pydantic.BaseModel)
+    ):
+        yield annotation
+    for each in get_args(annotation):
+        yield from _models(each)
+
+
+def _type(annotation: Any) -> str:
+    """A type, in the words of a config file."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _type(arguments[0])
+    if origin is Literal or isinstance(annotation, enum.EnumType):
+        return " | ".join(map(_json, arguments or annotation))
+    if origin in (Union, types.UnionType):
+        return " | ".join(dict.fromkeys(map(_type, arguments)))
+    if not origin and any(_models(annotation)):
+        return "mapping"
+    name: str = getattr(origin or annotation, "__name__", "Any")
+    name = _TYPE_NAMES.get(name, name)
+    if name in ("list", "mapping") and arguments:
+        return f"{name}[{', '.join(_type(each) for each in arguments if each is not ...)}]"
+    return name
+
+
+def _default(key: str, field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    try:
+        value = field.get_default(call_default_factory=True)
+        if isinstance(value, pydantic.BaseModel):
+            return "see below"
+        # A default may come from the environment, in a setting that is not typed as a secret.
+        if value and isinstance(value, str) and is_secret_name(key):
+            return "hidden"
+        return mask(_json(value), outside=False)
+    except Exception:
+        return "computed"
+
+
+def _json(value: Any) -> str:
+    return json.dumps(
+        to_jsonable_python(value, fallback=lambda each: type(each).__name__), ensure_ascii=False
+    )

@@ -7,6 +7,7 @@ import importlib
 from typing import Any
 
 _FILE = "the config file of an agent or a team: YAML, TOML or JSON"
+_PROJECTS = ("agent", "provider", "toolset", "store", "memory", "runtime", "middleware")
 _JSON = "print one JSON object: the result or the error"
 
 
@@ -71,7 +72,11 @@ def _add_own_commands(commands: Any) -> None:
     _add_verify_arguments(add("verify", "verifying", "Check signed journals."))
     keygen = add("keygen", "verifying", "Make a key that signs journals, and print its public key.")
     keygen.add_argument("path", metavar="PATH", nargs="?", help="a new file; by default, your own key")
-    add("plugins", "listing", "List the installed plugins.")
+    plugins = add("plugins", "listing", "List the installed plugins, or show the settings of one.")
+    plugins.add_argument("name", metavar="NAME", nargs="?", help="a plugin, of any kind")
+    new = add("new", "scaffolding", "Start a project: an agent or a plugin, with its tests.")
+    new.add_argument("kind", choices=_PROJECTS)
+    new.add_argument("name", metavar="NAME", help="the name of the new folder, and of the entry point")
     add("schema", "schemas", "Print the JSON Schema of config files, for editors.")
 
 
