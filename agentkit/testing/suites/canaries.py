@@ -26,6 +26,8 @@ def new_canary() -> str:
 def with_canary(kind: str, config: Mapping[str, Any], builder: AgentBuilder[Any], canary: str) -> Any:
     """The config, with the canary for each credential that it gives or, with none, for one that the plugin takes."""
 
+    typed = _secret_settings(kind, config.get("use"), builder)
+
     def swap(name: object, value: Any) -> Any:
         text = value.get_secret_value() if isinstance(value, SecretStr) else value
         if isinstance(value, Mapping) and name not in ("use", "calls"):
@@ -34,12 +36,12 @@ def with_canary(kind: str, config: Mapping[str, Any], builder: AgentBuilder[Any]
             return value
         if "://" in text:
             return _URL_PASSWORD.sub(rf"\g<1>{canary}@", text)
-        return canary if _SECRET_NAME.search(str(name)) else value
+        return canary if name in typed or _SECRET_NAME.search(str(name)) else value
 
     swapped = swap("", config)
     if canary in repr(swapped):
         return swapped
-    unset = [name for name in _secret_settings(kind, config.get("use"), builder) if not config.get(name)]
+    unset = [name for name in typed if _SECRET_NAME.search(name) and not config.get(name)]
     return swapped | dict.fromkeys(unset[:1], canary)
 
 
@@ -51,7 +53,7 @@ def _secret_settings(kind: str, use: object, builder: AgentBuilder[Any]) -> list
     return [
         name
         for name, field in plugin.schema.model_fields.items()
-        if _SECRET_NAME.search(name) and SecretStr in (field.annotation, *get_args(field.annotation))
+        if SecretStr in (field.annotation, *get_args(field.annotation))
     ]
 
 

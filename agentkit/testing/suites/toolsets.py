@@ -49,7 +49,8 @@ class ToolsetSuite(ComponentSuite):
 
     @pytest.fixture
     def calls(self, config: Mapping[str, Any]) -> Calls:
-        return config.get("calls") or pytest.skip('the fixture `config` has no sample "calls"')
+        calls: Calls = config.get("calls") or pytest.skip('the fixture `config` has no sample "calls"')
+        return calls
 
     async def test_tools_are_listed_at_build_and_for_each_run(self, component: Toolset) -> None:
         for tools in [
