@@ -48,8 +48,10 @@ def with_canary(kind: str, config: Mapping[str, Any], builder: AgentBuilder[Any]
 def _secret_settings(kind: str, use: object, builder: AgentBuilder[Any]) -> list[str]:
     if not isinstance(use, str):
         return []
-    target = builder._config.plugins.get(use)
-    plugin = load_plugin(kind, use) if target is None else check_plugin(kind, use, target)
+    given = builder._config.plugins.get(use)
+    if given and isinstance(given.value, str):  # Only a build can import what a config file names.
+        return []
+    plugin = load_plugin(kind, use) if given is None else check_plugin(kind, use, given.value)
     return [
         name
         for name, field in plugin.schema.model_fields.items()
