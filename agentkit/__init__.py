@@ -1,35 +1,69 @@
 """Build LLM agents from plugins."""
 
-from agentkit.build.agent import Agent
-from agentkit.build.blocking import SyncAgent, SyncRun
-from agentkit.build.builder import AgentBuilder
-from agentkit.contracts.commands import (
-    Cancel,
-    Command,
-    InjectMessage,
-    Pause,
-    RespondToApproval,
-    Resume,
-    UpdateBudget,
-)
-from agentkit.contracts.context import RunContext, ToolContext
-from agentkit.contracts.errors import AgentError, ErrorKind, ToolError
-from agentkit.contracts.events import AnyEvent, Event
-from agentkit.contracts.hooks import Host, hookimpl
-from agentkit.contracts.messages import File, Message, Reasoning, Text, ToolCall, ToolResult
-from agentkit.contracts.middleware import Middleware
-from agentkit.contracts.models import Delta, Embedder, Model, ModelRequest, ModelResponse, Provider
-from agentkit.contracts.runtimes import RunSpec, Runtime, RuntimeSession
-from agentkit.contracts.settings import Limits, ModelSettings, Settings
-from agentkit.contracts.stores import LogPage, MemoryItem, MemoryStore, StateStore
-from agentkit.contracts.tools import Tool, Toolset
-from agentkit.contracts.usage import Usage
-from agentkit.conversations.archive import Conversations
-from agentkit.conversations.memory import Memory
-from agentkit.run.ending import RunResult
-from agentkit.run.options import RunOptions
-from agentkit.run.run import Run
-from agentkit.tools.functions import FunctionToolset, tool
+from typing import TYPE_CHECKING
+
+from agentkit.contracts.exports import on_demand as _on_demand
+
+if TYPE_CHECKING:
+    from agentkit.build.agent import Agent
+    from agentkit.build.blocking import SyncAgent, SyncRun
+    from agentkit.build.builder import AgentBuilder
+    from agentkit.contracts.commands import (
+        Cancel,
+        Command,
+        InjectMessage,
+        Pause,
+        RespondToApproval,
+        Resume,
+        UpdateBudget,
+    )
+    from agentkit.contracts.context import RunContext, ToolContext
+    from agentkit.contracts.errors import AgentError, ErrorKind, ToolError
+    from agentkit.contracts.events import AnyEvent, Event
+    from agentkit.contracts.hooks import Host, hookimpl
+    from agentkit.contracts.messages import File, Message, Reasoning, Text, ToolCall, ToolResult
+    from agentkit.contracts.middleware import Middleware
+    from agentkit.contracts.models import Delta, Embedder, Model, ModelRequest, ModelResponse, Provider
+    from agentkit.contracts.runtimes import RunSpec, Runtime, RuntimeSession
+    from agentkit.contracts.settings import Limits, ModelSettings, Settings
+    from agentkit.contracts.stores import LogPage, MemoryItem, MemoryStore, StateStore
+    from agentkit.contracts.tools import Tool, Toolset
+    from agentkit.contracts.usage import Usage
+    from agentkit.conversations.archive import Conversations, SavedRun
+    from agentkit.conversations.memory import Memory
+    from agentkit.run.ending import RunResult
+    from agentkit.run.options import RunOptions
+    from agentkit.run.run import Run
+    from agentkit.tools.functions import FunctionToolset, tool
+else:
+    __getattr__, __dir__ = _on_demand(
+        __name__,
+        {
+            "build.agent": "Agent",
+            "build.blocking": "SyncAgent SyncRun",
+            "build.builder": "AgentBuilder",
+            "contracts.commands": "Cancel Command InjectMessage Pause RespondToApproval Resume UpdateBudget",
+            "contracts.context": "RunContext ToolContext",
+            "contracts.errors": "AgentError ErrorKind ToolError",
+            "contracts.events": "AnyEvent Event",
+            "contracts.hooks": "Host hookimpl",
+            "contracts.messages": "File Message Reasoning Text ToolCall ToolResult",
+            "contracts.middleware": "Middleware",
+            "contracts.models": "Delta Embedder Model ModelRequest ModelResponse Provider",
+            "contracts.runtimes": "RunSpec Runtime RuntimeSession",
+            "contracts.settings": "Limits ModelSettings Settings",
+            "contracts.stores": "LogPage MemoryItem MemoryStore StateStore",
+            "contracts.tools": "Tool Toolset",
+            "contracts.usage": "Usage",
+            "conversations.archive": "Conversations SavedRun",
+            "conversations.memory": "Memory",
+            "run.ending": "RunResult",
+            "run.options": "RunOptions",
+            "run.run": "Run",
+            "tools.functions": "FunctionToolset tool",
+        },
+        subpackages=("audit", "authoring", "teams", "testing"),
+    )
 
 __all__ = [
     "Agent",
@@ -70,6 +104,7 @@ __all__ = [
     "RunSpec",
     "Runtime",
     "RuntimeSession",
+    "SavedRun",
     "Settings",
     "StateStore",
     "SyncAgent",

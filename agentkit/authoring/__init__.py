@@ -1,19 +1,44 @@
 """Helpers for plugin authors."""
 
-from agentkit.authoring.bodies import cannot_send, file_text, with_extra
-from agentkit.authoring.children import Child, start_child
-from agentkit.authoring.embeddings import BatchEmbedder
-from agentkit.authoring.endpoints import Endpoint, HttpSettings, Service
-from agentkit.authoring.extras import require
-from agentkit.authoring.failures import classify_failure, failure
-from agentkit.authoring.http import HttpClient
-from agentkit.authoring.prompts import prompt_text
-from agentkit.authoring.replies import ReplyBuilder
-from agentkit.authoring.threads import run_blocking
-from agentkit.contracts.jsonio import dump_json, load_json
-from agentkit.contracts.messages import encode_once
-from agentkit.contracts.redaction import is_secret_name, mask, printable, safe_name
-from agentkit.contracts.settings import Seconds
+from typing import TYPE_CHECKING
+
+from agentkit.contracts.exports import on_demand as _on_demand
+
+if TYPE_CHECKING:
+    from agentkit.authoring.bodies import cannot_send, file_text, with_extra
+    from agentkit.authoring.children import Child, start_child
+    from agentkit.authoring.embeddings import BatchEmbedder
+    from agentkit.authoring.endpoints import Endpoint, HttpSettings, Service
+    from agentkit.authoring.extras import require
+    from agentkit.authoring.failures import classify_failure, failure
+    from agentkit.authoring.http import HttpClient
+    from agentkit.authoring.prompts import prompt_text
+    from agentkit.authoring.replies import ReplyBuilder
+    from agentkit.authoring.threads import run_blocking
+    from agentkit.contracts.jsonio import dump_json, load_json
+    from agentkit.contracts.messages import encode_once
+    from agentkit.contracts.redaction import is_secret_name, mask, printable, safe_name
+    from agentkit.contracts.settings import Seconds
+else:
+    __getattr__, __dir__ = _on_demand(
+        __name__,
+        {
+            "authoring.bodies": "cannot_send file_text with_extra",
+            "authoring.children": "Child start_child",
+            "authoring.embeddings": "BatchEmbedder",
+            "authoring.endpoints": "Endpoint HttpSettings Service",
+            "authoring.extras": "require",
+            "authoring.failures": "classify_failure failure",
+            "authoring.http": "HttpClient",
+            "authoring.prompts": "prompt_text",
+            "authoring.replies": "ReplyBuilder",
+            "authoring.threads": "run_blocking",
+            "contracts.jsonio": "dump_json load_json",
+            "contracts.messages": "encode_once",
+            "contracts.redaction": "is_secret_name mask printable safe_name",
+            "contracts.settings": "Seconds",
+        },
+    )
 
 __all__ = [
     "BatchEmbedder",

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pluggy
 
-from agentkit.contracts.models import Embedder
+if TYPE_CHECKING:
+    from agentkit.contracts.models import Embedder
 
 hookimpl = pluggy.HookimplMarker("agentkit")
 _hookspec = pluggy.HookspecMarker("agentkit")

@@ -21,12 +21,10 @@ from agentkit import (
     ModelResponse,
     hookimpl,
 )
-from agentkit.authoring import BatchEmbedder, Endpoint, HttpClient, HttpSettings, failure
+from agentkit.authoring import Endpoint, HttpClient, HttpSettings, failure
 from agentkit_openai.chunks import ChunkReader
 from agentkit_openai.dialects import FEATURES, Dialect, service
 from agentkit_openai.requests import encode_request
-from agentkit_openai.response_events import EventReader
-from agentkit_openai.response_requests import encode_response_request, response_fields
 
 _OPENAI = Dialect(
     vendor="openai",
@@ -112,6 +110,9 @@ class OpenAIModel:
             path, body = "/chat/completions", encode_request(request, self)
             reader = ChunkReader(request, emit, self.origin)
         else:
+            from agentkit_openai.response_events import EventReader
+            from agentkit_openai.response_requests import encode_response_request, response_fields
+
             llamacpp = request.output_schema is not None and await self._is_llamacpp(request)
             fields = response_fields(request, self, llamacpp=llamacpp)
             path, body = "/responses", encode_response_request(fields, request, self)
@@ -191,6 +192,8 @@ class OpenAIProvider:
         return OpenAIModel(name, self.client, origin, self.dialect, self.api)
 
     async def embedder(self, name: str) -> Embedder:
+        from agentkit.authoring import BatchEmbedder
+
         async def ask(texts: list[str]) -> object:
             body = {"model": name, "input": texts, "encoding_format": "float"}
             entries = (await self.client.fetch("/embeddings", body))["data"]
