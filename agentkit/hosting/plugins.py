@@ -34,6 +34,11 @@ class Plugin:
     hook: pluggy.HookCaller
     schema: type[pydantic.BaseModel]
 
+    @property
+    def is_current(self) -> bool:
+        """Whether the hook that was checked is still the target's."""
+        return bool(getattr(self.target, self.hook.name, None) == self.hook.get_hookimpls()[0].function)
+
     def open(self, settings: pydantic.BaseModel, host: Host) -> AbstractAsyncContextManager[Any]:
         manager: AbstractAsyncContextManager[Any] = self.hook(settings=settings, host=host)
         if not is_context_manager(manager):
@@ -41,6 +46,9 @@ class Plugin:
                 manager.close()
             raise _broken(self.name, "its hook returned no async context manager", _DECORATE)
         return manager
+
+
+_checked: dict[tuple[str, str], Plugin] = {}
 
 
 def load_plugin(kind: str, name: str) -> Plugin:
@@ -70,7 +78,11 @@ def load_plugin(kind: str, name: str) -> Plugin:
             ) from None
         what = f"importing it raised {safe_name(type(exc).__name__)}"
         raise _broken(name, what, "Update or uninstall it.", exc) from None
-    return check_plugin(kind, name, target)
+    # An installed plugin is checked once, unless its module or its hook has been replaced since.
+    known = _checked.get((kind, name))
+    if not (known and known.target is target and known.is_current):
+        known = _checked[kind, name] = check_plugin(kind, name, target)
+    return known
 
 
 async def load_plugin_in_time(kind: str, name: str, timeout: float) -> Plugin:
