@@ -1,0 +1,180 @@
+"""What agentkit costs beside five peers, against a scripted model. See docs/performance.md."""
+
+import json
+import math
+import statistics
+import sys
+from collections import defaultdict
+
+from . import chart, environments, harness, report
+from .workloads import CROWD
+
+FLOORS = ("floor", "floor-sse")
+PEERS = ("pydantic-ai", "openai-agents", "agno", "langchain", "strands")
+LIBRARIES = ("agentkit", *FLOORS, *PEERS)
+SHARED = ("cold", "build", "turn", "stream", "concurrent", "history", "stored")
+OURS = ("cli", "mcp", "audited", "crowd")
+
+# The floors have no agent to build, agno leaves that work to each run, and pydantic-ai has no store.
+LEFT_OUT = {"build": (*FLOORS, "agno"), "stored": ("pydantic-ai",)}
+
+# Figure: title, unit, and how many times less than the best peer it should be.
+COMPARED = {
+    "cold": ("Process start to first answer", "ms", 3),
+    "memory": ("Peak memory for that", "MiB", 1.5),
+    "build": ("Building an agent with 10 tools", "ms", 3),
+    "turn": ("A turn with a tool call", "ms", 5),
+    "chunk": ("A streamed chunk", "µs", 7),
+    "concurrent": ("500 runs at once", "s", 5),
+    "history": ("A turn after 2,000 messages", "ms", 15),
+    "stored_turn": ("A stored turn", "ms", 4),
+    "stored_history": ("A run after 200 stored messages", "ms", 8),
+}
+ALONE = {
+    "run": ("`agentkit run`, start to exit", "ms"),
+    "run_wall": ("The same, wall time", "ms"),
+    "help": ("`agentkit --help`, start to exit", "ms"),
+    "help_wall": ("The same, wall time", "ms"),
+    "mcp": ("A turn with an MCP tool call", "ms"),
+    "audited": ("An audited turn with a tool call", "ms"),
+    "crowd": (f"{CROWD:,} runs at once", "s"),
+    "crowd_memory": ("Peak memory for that", "MiB"),
+}
+
+
+def parse(arguments):
+    parser = harness.parser("compare", __doc__)
+    parser.add_argument("--rounds", type=harness.positive, default=3, help="default: 3")
+    others, workloads = (*FLOORS, *PEERS), (*SHARED, *OURS)
+    parser.add_argument(
+        "--peers", nargs="*", choices=others, default=others, help="beside agentkit; default: all"
+    )
+    parser.add_argument("--workloads", nargs="+", choices=workloads, default=workloads, help="default: all")
+    options = parser.parse_args(arguments)
+    if options.publish and (options.here or {*options.peers, *options.workloads} != {*others, *workloads}):
+        parser.error("--publish needs every peer and workload, each in its own environment")
+    return options
+
+
+def plan(options):
+    """The libraries that take part in each workload."""
+    chosen = [name for name in LIBRARIES if name == "agentkit" or name in options.peers]
+    return {
+        workload: ["agentkit"]
+        if workload in OURS
+        else [n for n in chosen if n not in LEFT_OUT.get(workload, ())]
+        for workload in options.workloads
+    }
+
+
+def collect(bench, pythons, work, rounds):
+    """Return the samples, by figure and library, and what failed."""
+    samples, failures = defaultdict(lambda: defaultdict(list)), []
+
+    def measure(library, workload):
+        python = pythons[environments.environment_for(library, workload)]
+        try:
+            return (
+                bench.command_line(python) if workload == "cli" else bench.measure(python, library, workload)
+            )
+        except harness.Failed as error:
+            print(f"FAILED {library} {workload}: {error}", file=sys.stderr)
+            failures.append(f"{library} {workload}")
+            return {}
+
+    # A first start fills the system's file cache, and any cache of the library's own.
+    for workload in ("cold", "cli"):
+        for library in work.get(workload, ()):
+            measure(library, workload)
+    for number in range(rounds):
+        for workload, libraries in work.items():
+            print(f"round {number + 1} of {rounds}: {workload}", file=sys.stderr)
+            first = number % len(libraries)
+            for library in libraries[first:] + libraries[:first]:
+                for figure, value in measure(library, workload).items():
+                    samples[figure][library].append(value)
+    return samples, list(dict.fromkeys(failures))
+
+
+def verdict(row, unit, target):
+    """The cells for the best peer, our ratio to it, the target, and whether that is met."""
+    best = min((name for name in PEERS if name in row), key=row.get, default=None)
+    if best is None or "agentkit" not in row:
+        return ["-", "-", f"{target}x", "-"]
+    ratio = row[best] / row["agentkit"]
+    # Rounded down, so that a near miss never reads as the target.
+    shown = f"{math.floor(ratio * 10) / 10}x"
+    return [
+        f"{report.quantity(row[best], unit)} ({best})",
+        shown,
+        f"{target}x",
+        "yes" if ratio >= target else "**no**",
+    ]
+
+
+def tables(medians):
+    def cell(figure, library, unit):
+        return report.quantity(medians[figure][library], unit) if library in medians[figure] else "-"
+
+    others = [name for name in (*FLOORS, *PEERS) if any(name in row for row in medians.values())]
+    verdicts, details = [], []
+    for figure, (title, unit, target) in COMPARED.items():
+        if figure in medians:
+            verdicts.append([title, cell(figure, "agentkit", unit), *verdict(medians[figure], unit, target)])
+            details.append([title, *(cell(figure, name, unit) for name in others)])
+    alone = [
+        [title, cell(figure, "agentkit", unit)]
+        for figure, (title, unit) in ALONE.items()
+        if figure in medians
+    ]
+    for head, rows in (
+        (["Workload", "agentkit", "Best peer", "Times less", "Target", "Met"], verdicts),
+        (["Workload", *others], details if others else []),
+        (["Workload", "agentkit"], alone),
+    ):
+        if rows:
+            yield report.table(head, rows)
+
+
+def picture(medians):
+    panels = {
+        title: [(library, value, report.quantity(value, unit)) for library, value in medians[figure].items()]
+        for figure, (title, unit, _) in COMPARED.items()
+        if figure in medians
+    }
+    return chart.draw("The library's own CPU time and memory (shorter is better)", panels)
+
+
+def main(arguments=None):
+    options = parse(arguments)
+    work = plan(options)
+    harness.allow_connections(CROWD if "crowd" in work else 500)
+    needed = [environments.environment_for(name, workload) for workload in work for name in work[workload]]
+    pythons = harness.interpreters(needed, options)
+    with harness.open_harness(options.cache) as bench:
+        samples, failures = collect(bench, pythons, work, options.rounds)
+
+    medians = {
+        figure: {name: statistics.median(row[name]) for name in row} for figure, row in samples.items()
+    }
+    versions = [[name, report.listed(environments.versions(pythons[name]))] for name in sorted(pythons)]
+    parts = [
+        f"CPU time unless a row says otherwise; medians, with `--rounds {options.rounds}`.\n{report.machine()}.",
+        *tables(medians),
+        report.table(["Environment", "Versions"], versions),
+    ]
+    if failures:
+        parts.insert(0, f"**Failed, so these results are incomplete:** {', '.join(failures)}.")
+    text, svg = "\n\n".join(parts), picture(medians)
+    for suffix, content in (("md", text), ("svg", svg), ("json", json.dumps(samples, indent=1))):
+        (options.cache / f"compare.{suffix}").write_text(content, encoding="utf-8")
+    print(text)
+    print(f"wrote compare.md, compare.svg and compare.json in {options.cache}", file=sys.stderr)
+    if options.publish and not failures:
+        report.publish("compare", f"![A bar chart of the tables below](performance.svg)\n\n{text}")
+        report.PAGE.with_suffix(".svg").write_text(svg, encoding="utf-8")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
