@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from agentkit.audit.auditor import Auditor, open_auditor
 from agentkit.authoring.threads import run_blocking
 from agentkit.build.agent import Agent
 from agentkit.build.plan import Checker, Plan
@@ -21,6 +20,9 @@ from agentkit.hosting.tasks import cancellations, must_pass
 from agentkit.run.loop import Loop
 from agentkit.run.parts import AgentParts
 from agentkit.tools.catalog import Catalog, ToolSource
+
+if TYPE_CHECKING:
+    from agentkit.audit.auditor import Auditor
 
 
 async def assemble(config: AgentConfig, interruption: BaseException | None = None) -> Agent[Any]:
@@ -109,6 +111,8 @@ async def open_plan(plan: Plan) -> AgentParts:
 async def _open_audit(plan: Plan) -> Auditor | None:
     if plan.audit is None:
         return None
+    from agentkit.audit.auditor import open_auditor
+
     store = plan.single("journals") or (plan.single("store") if plan.audit.store is True else None)
     opener = Component("store", "audit", 0)
     opener.open_timeout = plan.limits.open_timeout

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import Field
 
-from agentkit.audit.auditor import AuditSettings
 from agentkit.build.claims import claim_objects
 from agentkit.build.models import NAME_HINT, Models, implied_provider, split_name
 from agentkit.build.planner import Planner
@@ -16,7 +15,6 @@ from agentkit.contracts.errors import AgentError, combine, did_you_mean
 from agentkit.contracts.settings import Limits, ModelSettings, Settings
 from agentkit.contracts.tools import Tool
 from agentkit.conversations.access import Access
-from agentkit.conversations.recall import Recall, RecallSettings
 from agentkit.conversations.window import HistorySettings
 from agentkit.hosting.components import Component, is_context_manager, lacking
 from agentkit.hosting.config import TOOLSET_OPTIONS, AgentConfig, ComponentConfig, Given
@@ -29,9 +27,15 @@ from agentkit.tools.catalog import ToolsetOptions, ToolSource, check_tool, merge
 from agentkit.tools.functions import as_tool
 from agentkit.tools.schemas import with_checked_arguments
 
+if TYPE_CHECKING:
+    from agentkit.audit.auditor import AuditSettings
+    from agentkit.conversations.recall import Recall
+
 S = TypeVar("S", bound=Settings)
 
 _POLICIES = ("allow", "deny", "ask")
+# A schema takes milliseconds to build, so what was not given is not validated.
+_DEFAULT_LIMITS = Limits.model_construct()
 _ALL_HISTORY = HistorySettings.model_construct()
 
 
@@ -55,7 +59,7 @@ class Plan:
     name: str = ""
     instructions: Any = None
     approval: Any = None
-    settings: ModelSettings = field(default_factory=ModelSettings)
+    settings: ModelSettings = field(default_factory=ModelSettings.model_construct)
     candidates: list[Any] = field(default_factory=list)
     fallbacks: list[Any] = field(default_factory=list)
     output: Output | None = None
@@ -120,6 +124,8 @@ class Checker:
         )
 
     def _limits(self) -> Limits:
+        if self._config.get("limits").value is None:
+            return _DEFAULT_LIMITS
         if limits := self._section(Limits, "limits"):
             return limits
         # The failed build still has objects to close, and plugins to load, within the times that were meant.
@@ -146,7 +152,8 @@ class Checker:
         if not (isinstance(plan.instructions, str | None) or callable(plan.instructions)):
             self._refuse("instructions", "should be text, or in code a function of the RunContext")
         await self._check_output(self._config.get("output"))
-        plan.settings = self._section(ModelSettings, "model_settings") or plan.settings
+        if self._config.get("model_settings").value is not None:
+            plan.settings = self._section(ModelSettings, "model_settings") or plan.settings
         plan.approval = await self._policy(self._config.get("approval"))
 
     def _check_remembering(self) -> None:
@@ -155,15 +162,19 @@ class Checker:
             plan.history = self._section(HistorySettings, "history") or plan.history
         if plan.history.summarize and not self._config.get("model").value:
             self._refuse("history", "needs a model to write its summaries")
-        if self._config.get("recall").value not in (None, False) and (
-            recall := self._section(RecallSettings, "recall")
-        ):
+        if self._config.get("recall").value in (None, False):
+            return
+        from agentkit.conversations.recall import Recall, RecallSettings
+
+        if recall := self._section(RecallSettings, "recall"):
             plan.recall = Recall(recall, plan.memories)
             plan.own_tools += [("recall.tools", as_tool(function)) for function in plan.recall.tools()]
 
     async def _check_audit(self) -> None:
         if self._config.get("audit").value in (None, False):
             return
+        from agentkit.audit.auditor import AuditSettings
+
         audit = self._plan.audit = self._section(AuditSettings, "audit")
         if audit is None or audit.store is None or audit.store is False:
             return
@@ -218,8 +229,9 @@ class Checker:
         all_known = len(self._problems) == known and not self._config.of_kind("toolset")
         tools = merge(plan.own_tools, self._problems)
         given = self._config.get("tool_selection")
-        if valid := validate(
-            _Selection, {"tool_selection": given.value}, given.source, given.path[:-1], self._problems
+        words = {"tool_selection": given.value}
+        if given.value is not None and (
+            valid := validate(_Selection, words, given.source, given.path[:-1], self._problems)
         ):
             plan.selection = valid.tool_selection
         if all_known:

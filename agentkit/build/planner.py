@@ -11,7 +11,6 @@ from agentkit.contracts.models import Embedder
 from agentkit.hosting.components import Component, is_context_manager, lacking
 from agentkit.hosting.config import TOOLSET_OPTIONS, ComponentConfig, Given
 from agentkit.hosting.host import ComponentHost
-from agentkit.hosting.imports import import_object
 from agentkit.hosting.ownership import Owner
 from agentkit.hosting.plugins import Plugin, check_plugin, import_in_time, load_plugin_in_time
 from agentkit.hosting.validation import validate
@@ -52,6 +51,8 @@ class Planner:
         """The object that text such as `shop.orders:order_status` names. Other values are themselves."""
         if not isinstance(given.value, str):
             return given.value
+        from agentkit.hosting.imports import import_object
+
         try:
             return await import_in_time(self.open_timeout, import_object, given.value, given.source.folder)
         except AgentError as exc:

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from agentkit.audit.auditor import Auditor
 from agentkit.contracts.models import Model
 from agentkit.contracts.settings import Limits, ModelSettings
 from agentkit.contracts.tools import ApprovalPolicy
 from agentkit.conversations.access import Access
 from agentkit.conversations.logs import Logs
-from agentkit.conversations.recall import Recall
 from agentkit.conversations.window import HistorySettings
 from agentkit.hosting.components import Component
 from agentkit.run.metering import ChosenModel
 from agentkit.run.options import Instructions
 from agentkit.run.output import Output
 from agentkit.tools.catalog import Catalog
+
+if TYPE_CHECKING:
+    from agentkit.audit.auditor import Auditor
+    from agentkit.conversations.recall import Recall
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
