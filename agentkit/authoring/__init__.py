@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from agentkit.authoring.extras import require
     from agentkit.authoring.failures import classify_failure, failure
     from agentkit.authoring.http import HttpClient
+    from agentkit.authoring.programs import Meter, ProgramSettings
     from agentkit.authoring.prompts import prompt_text
     from agentkit.authoring.replies import ReplyBuilder
     from agentkit.authoring.threads import run_blocking
@@ -30,6 +31,7 @@ else:
             "authoring.extras": "require",
             "authoring.failures": "classify_failure failure",
             "authoring.http": "HttpClient",
+            "authoring.programs": "Meter ProgramSettings",
             "authoring.prompts": "prompt_text",
             "authoring.replies": "ReplyBuilder",
             "authoring.threads": "run_blocking",
@@ -46,6 +48,8 @@ __all__ = [
     "Endpoint",
     "HttpClient",
     "HttpSettings",
+    "Meter",
+    "ProgramSettings",
     "ReplyBuilder",
     "Seconds",
     "Service",
