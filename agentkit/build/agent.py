@@ -16,6 +16,7 @@ from agentkit.conversations.memory import Memory, Scope
 from agentkit.hosting.ownership import Owner, add_notes, closing_error
 from agentkit.hosting.tasks import cancelling
 from agentkit.run.admission import Admission
+from agentkit.run.answers import Answers
 from agentkit.run.ending import RunResult
 from agentkit.run.options import CommonOptions, RunOptions, check_request
 from agentkit.run.parts import AgentParts
@@ -34,7 +35,7 @@ class Agent(Generic[T]):
         self._admission = Admission(parts.limits.concurrent_runs)
         self._close_error: AgentError | None = None
         self._conversations = Conversations(
-            parts.logs, parts.history.name or parts.name, self._admission.check_open
+            parts.logs, parts.history.name or parts.name, self._admission.check_open, self._read_answer
         )
         owner.end_work = self._admission.close
 
@@ -134,6 +135,9 @@ class Agent(Generic[T]):
         # If it was cancelled already, no second cancellation would come to end its wait.
         inside = bool(self._admission.enclosing())
         return await self._owner.close(patient=not inside, wait=not (inside and cancelling()))
+
+    def _read_answer(self, text: str) -> Any:
+        return Answers(self._parts.output, 0).value(text) if self._parts.output else text
 
     def _new_run(self, prompt: object, options: Any, *, watched: bool) -> Run[Any]:
         self._admission.check_open("run")

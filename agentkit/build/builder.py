@@ -14,6 +14,7 @@ from agentkit.build.agent import Agent
 from agentkit.build.assembly import assemble
 from agentkit.build.blocking import SyncAgent
 from agentkit.build.building import Building
+from agentkit.build.sharing import store_journals, store_only
 from agentkit.contracts.models import Model
 from agentkit.contracts.tools import ApprovalPolicy, Tool
 from agentkit.hosting.config import AgentConfig, Given
@@ -63,6 +64,10 @@ class AgentBuilder(Generic[T]):
         from agentkit.hosting.documents import check_mapping
 
         return _from_data(check_mapping(config), Source(loose=True))
+
+    @property
+    def name(self) -> str:
+        return str(self._config.get("name").value)
 
     def copy(self) -> Self:
         """Return a builder that goes its own way from here."""
@@ -123,6 +128,15 @@ class AgentBuilder(Generic[T]):
         """
         self._set("audit", settings)._config.hand_over_journal_store(owned=owned)
         return self
+
+    def with_stored_journals(self) -> Self:
+        """If the audit, as it is now, names no directory and no store, send its journals to the agent's store."""
+        store_journals(self._config, self._config)
+        return self
+
+    def store_only(self) -> AgentBuilder[Any]:
+        """Return the builder of an agent that has only these `conversations`, and needs no model, key or server."""
+        return builder_of(store_only(self._config, self._config))
 
     def with_plugin(self, name: str, plugin: object) -> Self:
         """Make a module or an object with hooks known by `name`, as if it were installed."""
@@ -232,6 +246,10 @@ def _flatten(values: Iterable[Any]) -> list[Any]:
 def _from_data(data: dict[str, Any], source: Source) -> AgentBuilder[Any]:
     from agentkit.hosting.config_files import config_from_data
 
+    return builder_of(config_from_data(data, source))
+
+
+def builder_of(config: AgentConfig) -> AgentBuilder[Any]:
     builder: AgentBuilder[Any] = AgentBuilder()
-    builder._config = config_from_data(data, source)
+    builder._config = config
     return builder

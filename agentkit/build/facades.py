@@ -94,6 +94,7 @@ class SyncConversations(Facade):
     list = blocking(Conversations.list)
     read = blocking(Conversations.read)
     pending = blocking(Conversations.pending)
+    runs = blocking(Conversations.runs)
     delete = blocking(Conversations.delete)
 
 

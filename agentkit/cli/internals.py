@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from agentkit.build.builder import AgentBuilder
+from agentkit.build.builder import builder_of as builder_of
 from agentkit.build.facades import SyncConversations
 from agentkit.hosting.config import AgentConfig
 from agentkit.run.parts import AgentParts
@@ -25,12 +25,6 @@ class Speaker:
     parts: AgentParts
     everyone: Sequence[AgentParts]
     in_team: bool
-
-
-def builder_of(config: AgentConfig) -> AgentBuilder[Any]:
-    builder = AgentBuilder()
-    builder._config = config
-    return builder
 
 
 @contextlib.contextmanager

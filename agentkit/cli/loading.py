@@ -4,23 +4,17 @@ from __future__ import annotations
 
 import argparse
 import os
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
+from agentkit.build import sharing
+from agentkit.build.sharing import matters as matters
 from agentkit.contracts.errors import AgentError, did_you_mean
 from agentkit.contracts.redaction import safe_name
-from agentkit.conversations.window import HistorySettings
 from agentkit.hosting.config import AgentConfig, ComponentConfig, Given
-from agentkit.hosting.config_files import config_from_data
-from agentkit.hosting.documents import read_document
 from agentkit.hosting.host import user_folder
-from agentkit.run.loop import Loop
+from agentkit.teams.builder import builder_from_file, find_member
 from agentkit.teams.config import TeamConfig
-from agentkit.teams.files import team_from_data
-
-_NEEDED = ("name", "store", "history.name")
-_MEMBER = re.compile(r"^agents(\[\d+\]|\.[^.:]+)\.")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -42,9 +36,7 @@ class Loaded:
 
 
 def read(path: str) -> AgentConfig | TeamConfig:
-    """A team's file is one that has `agents`."""
-    data, source = read_document(path)
-    return team_from_data(data, source) if "agents" in data else config_from_data(data, source)
+    return builder_from_file(path)._config
 
 
 def load(args: argparse.Namespace) -> Loaded:
@@ -96,30 +88,9 @@ def audited(config: AgentConfig | TeamConfig, wanted: str | None) -> AgentConfig
     return next((each for each in order if each.get("audit").value not in (None, False)), loaded.shared)
 
 
-def matters(problem: AgentError, needed: tuple[str, ...]) -> bool:
-    """An unset variable matters only under the `needed` keys, be they an agent's or a member's."""
-    return problem.detail != "bad_variable" or _MEMBER.sub("", problem.message).startswith(needed)
-
-
 def store_only(loaded: Loaded) -> AgentConfig:
     """The entry's conversations, with no model, key or server needed to reach them."""
-    shared = loaded.shared
-    if (config := loaded.agents.get(loaded.entry)) is None:
-        assert isinstance(loaded.config, TeamConfig)
-        text = f"there is no such member{did_you_mean(loaded.entry, loaded.agents)}"
-        raise next(
-            iter(shared.problems), loaded.config.get("entry" if loaded.agents else "agents").problem(text)
-        )
-    bare = AgentConfig(plugins=config.plugins, defaults=shared.defaults)
-    bare.values = {key: config.values[key] for key in ("name", "history") if key in config.values}
-    if isinstance(history := bare.get("history").value, dict):
-        # A key that is not known stays, to be reported: it may be a misspelt `name`.
-        unused = HistorySettings.model_fields.keys() - {"name"}
-        kept = {key: value for key, value in history.items() if key not in unused}
-        bare.values["history"] = replace(bare.get("history"), value=kept)
-    bare.components = {at: each for at, each in loaded.keeper.components.items() if each.kind == "store"}
-    bare.problems = [p for p in config.problems if matters(p, _NEEDED)]
-    if shared is not config:
-        bare.problems += [p for p in shared.problems if matters(p, (*_NEEDED, "entry", "file", "agents"))]
-    bare.add("runtime", Loop(), {})
-    return bare
+    config = loaded.config
+    if isinstance(config, TeamConfig):
+        config = loaded.agents.get(loaded.entry) or find_member(config, None)
+    return sharing.store_only(config, loaded.shared)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from agentkit.contracts.errors import AgentError, classify
+from agentkit.contracts.stores import LogPage
 from agentkit.hosting.components import Component
 from agentkit.hosting.tasks import must_pass
 
@@ -20,6 +21,12 @@ class Access:
     @property
     def label(self) -> str | None:
         return self._component.label if self._component else None
+
+    async def lend(self, operation: str) -> LentStore:
+        """Open the store if need be."""
+        await self.call(operation, "read", "c/", start=0, limit=1)
+        assert self._component
+        return LentStore(self, operation, bool(getattr(self._component.value, "durable", True)))
 
     async def call(self, operation: str, method: str, *args: Any, **kwargs: Any) -> Any:
         """A failure is raised at once, classified, and not tried again."""
@@ -42,3 +49,23 @@ class Access:
             hint="Nothing was changed. Restore the store from a backup, or delete what is damaged.",
             native=native,
         )
+
+
+class LentStore:
+    """A `StateStore` that its agent owns. Its failures are classified. `durable` says if it outlives the process."""
+
+    def __init__(self, access: Access, operation: str, durable: bool) -> None:
+        self._access, self._operation, self.durable = access, operation, durable
+
+    async def append(self, key: str, entries: Sequence[bytes], *, expected: int) -> None:
+        await self._access.call(self._operation, "append", key, entries, expected=expected)
+
+    async def read(self, key: str, *, start: int = 0, limit: int = 1000) -> LogPage:
+        page: LogPage = await self._access.call(self._operation, "read", key, start=start, limit=limit)
+        return page
+
+    async def truncate(self, key: str, *, before: int) -> None:
+        await self._access.call(self._operation, "truncate", key, before=before)
+
+    async def keys(self, prefix: str, *, after: str = "", limit: int = 100) -> Sequence[str]:
+        return list(await self._access.call(self._operation, "keys", prefix, after=after, limit=limit))

@@ -4,23 +4,41 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from agentkit.contracts.errors import AgentError, combine
 from agentkit.contracts.messages import Message, ToolCall
-from agentkit.conversations.access import Access
-from agentkit.conversations.keys import check_ids, conversation_key, prefix
+from agentkit.conversations.access import Access, LentStore
+from agentkit.conversations.keys import check_ids, conversation_key, digest, prefix
 from agentkit.conversations.logs import Logs
 from agentkit.conversations.transcript import Transcript
 
 _OPERATION = "conversations"
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SavedRun:
+    """One prompt and all that followed it, through any resumptions. `id` is the run that was given the prompt.
+
+    `status` is `running` (also after a crash), or the reason why it stopped. `unread` are injected messages that
+    the model has yet to be sent, and `pending` the calls that await approval.
+    """
+
+    id: str
+    status: str
+    messages: tuple[Message, ...] = field(repr=False)
+    unread: tuple[Message, ...] = field(repr=False)
+    pending: tuple[ToolCall, ...] = field(repr=False)
+
+
 class Conversations:
     """An agent's conversations. Each belongs to a tenant, a user, the agent and an id together."""
 
-    def __init__(self, logs: Logs, agent: str, check_open: Callable[[str], None]) -> None:
-        self._logs, self._agent, self._check_open = logs, agent, check_open
+    def __init__(
+        self, logs: Logs, agent: str, check_open: Callable[[str], None], read_answer: Callable[[str], Any]
+    ) -> None:
+        self._logs, self._agent, self._check_open, self._read_answer = logs, agent, check_open, read_answer
 
     async def list(self, *, user: str | None = None, tenant: str | None = None) -> builtins.list[str]:
         """Return the ids of this user's conversations, the one used last first."""
@@ -43,6 +61,35 @@ class Conversations:
         """Return the calls that await approval."""
         runs = (await self._transcript(conversation, user, tenant)).runs
         return runs[-1].pending() if runs else []
+
+    async def runs(
+        self, conversation: str, *, user: str | None = None, tenant: str | None = None
+    ) -> builtins.list[SavedRun]:
+        """Return the stored runs, oldest first."""
+        return [
+            SavedRun(
+                id=run.id,
+                status=run.status,
+                messages=tuple(run.messages),
+                unread=tuple(run.unread),
+                pending=tuple(run.pending()),
+            )
+            for run in (await self._transcript(conversation, user, tenant)).runs
+        ]
+
+    def output_of(self, answer: Message) -> Any:
+        """Read the last message of a completed run as this agent's output type."""
+        return self._read_answer(answer.text)
+
+    async def store(self) -> LentStore:
+        """Return the store that keeps these conversations, for logs of your own. The agent still owns it."""
+        self._check_open(_OPERATION)
+        return await self._logs.store.lend(_OPERATION)
+
+    def log_key(self, name: str, *, user: str | None = None, tenant: str | None = None) -> str:
+        """Return the key for a log of your own that belongs to this agent and user, and that `forget` erases."""
+        check_ids(_OPERATION, required=("name",), name=name, user=user, tenant=tenant)
+        return prefix("x", tenant, user, self._agent) + digest(name)
 
     async def delete(self, conversation: str, *, user: str | None = None, tenant: str | None = None) -> None:
         """Erase a conversation, even a damaged one. A run that is under way on it stops with `conflict`."""
@@ -68,7 +115,7 @@ async def forget_user(logs: Logs, memories: Access, tenant: str | None, user: st
         except AgentError as exc:
             failures.append(exc)
 
-    for space in ("c", "b"):  # Conversations, and the mailboxes of teams.
+    for space in ("c", "b", "x"):  # Conversations, the mailboxes of teams, and the logs of plugins.
         for key in await attempt(logs.keys(prefix(space, tenant, user), "forget")) or ():
             await attempt(logs.delete(key, "forget"))
     await attempt(memories.call("forget", "erase", prefix("m", tenant, user)))

@@ -1,7 +1,7 @@
 """Teams of agents that ask, delegate and hand off to each other under a policy."""
 
 from agentkit.teams.blocking import SyncTeam, SyncTeamRun
-from agentkit.teams.builder import TeamBuilder
+from agentkit.teams.builder import TeamBuilder, builder_from_file
 from agentkit.teams.bus import Letter
 from agentkit.teams.calls import TeamRun
 from agentkit.teams.policy import Identity, Match, Policy, Rule
@@ -18,4 +18,5 @@ __all__ = [
     "Team",
     "TeamBuilder",
     "TeamRun",
+    "builder_from_file",
 ]

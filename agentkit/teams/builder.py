@@ -8,9 +8,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from agentkit.build.builder import AgentBuilder
+from agentkit.build.builder import AgentBuilder, builder_of
 from agentkit.build.building import Building
-from agentkit.hosting.config import Given
+from agentkit.build.sharing import store_journals, store_only
+from agentkit.contracts.errors import did_you_mean
+from agentkit.hosting.config import AgentConfig, Given
 from agentkit.hosting.source import Source
 from agentkit.teams.assembly import assemble_team
 from agentkit.teams.blocking import SyncTeam
@@ -40,6 +42,10 @@ class TeamBuilder:
         from agentkit.hosting.documents import check_mapping
 
         return _from_data(check_mapping(config), Source(loose=True))
+
+    @property
+    def name(self) -> str:
+        return str(self._config.shared.get("name").value)
 
     def copy(self) -> Self:
         """Return a builder that goes its own way from here."""
@@ -83,6 +89,19 @@ class TeamBuilder:
         self._config.shared.hand_over_journal_store(owned=owned)
         return self
 
+    def with_stored_journals(self) -> Self:
+        """Send the journals of each audit that, as it is now, names no directory and no store, to the store."""
+        config = self._config
+        for member in config.members:
+            store_journals(member.agent, config.shared)
+        keepers = (member.agent for member in config.members if member.agent.of_kind("store"))
+        store_journals(config.shared, next(keepers, config.shared))
+        return self
+
+    def store_only(self, member: str | None = None) -> AgentBuilder[Any]:
+        """Like `AgentBuilder.store_only`, for a member: by default, the entry. Raises if there is no such member."""
+        return builder_of(store_only(find_member(self._config, member), self._config.shared))
+
     def build(self) -> Building[Team]:
         """Await it, or use it in `async with`. It gives a whole team, or one `AgentError` with all closed."""
         return Building(functools.partial(assemble_team, self._config.copy()))
@@ -94,6 +113,25 @@ class TeamBuilder:
     def _set(self, key: str, value: object) -> Self:
         self._config.values[key] = Given(value, (key,))
         return self
+
+
+def builder_from_file(path: str | os.PathLike[str]) -> AgentBuilder[Any] | TeamBuilder:
+    """Read a file that may be an agent's or a team's. A team's is one that has `agents`."""
+    from agentkit.hosting.config_files import config_from_data
+    from agentkit.hosting.documents import read_document
+
+    data, source = read_document(path)
+    return _from_data(data, source) if "agents" in data else builder_of(config_from_data(data, source))
+
+
+def find_member(config: TeamConfig, name: str | None) -> AgentConfig:
+    agents = {str(member.agent.get("name").value): member.agent for member in config.members}
+    given = config.get("entry" if agents else "agents") if name is None else Given(name, ("member",))
+    name = next(iter(agents), "") if given.value is None else str(given.value)
+    if name not in agents:
+        text = f"there is no such member{did_you_mean(name, agents)}"
+        raise next(iter(config.shared.problems), given.problem(text))
+    return agents[name]
 
 
 def _from_data(data: dict[str, Any], source: Source) -> TeamBuilder:
