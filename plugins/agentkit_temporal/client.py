@@ -1,0 +1,312 @@
+"""Submitting runs, and following and steering them. A client opens the store, and no model."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import contextlib
+import functools
+import os
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Literal, TypeVar
+
+from temporalio import client as temporal
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import (
+    ApplicationError,
+    CancelledError,
+    TerminatedError,
+    WorkflowAlreadyStartedError,
+)
+
+from agentkit import (
+    Agent,
+    AgentError,
+    Command,
+    File,
+    Message,
+    RespondToApproval,
+    RunResult,
+    SavedRun,
+    StateStore,
+    Text,
+    ToolCall,
+    Usage,
+)
+from agentkit.audit import AuditRef
+from agentkit.authoring import dump_json, load_json
+from agentkit.teams import TeamBuilder
+from agentkit_temporal.connections import Source, builder_for, classified, may_pass, reach, shared_store
+from agentkit_temporal.docket import Docket, messages_of
+from agentkit_temporal.workflow import WAKE, WORKFLOW
+
+T = TypeVar("T")
+
+_POLL = 0.25
+_PATIENCE = 120.0
+
+
+@contextlib.asynccontextmanager
+async def connect(
+    source: Source,
+    address: str,
+    *,
+    queue: str | None = None,
+    namespace: str | None = None,
+    agent: str | None = None,
+) -> AsyncIterator[Client]:
+    """Reach the workers of a file or a builder. `agent` is the member of a team to ask, in place of its entry."""
+    builder = builder_for(source)
+    if isinstance(builder, TeamBuilder):
+        bare = builder.store_only(agent)
+    elif agent is None:
+        bare = builder.store_only()
+    else:
+        raise AgentError("invalid_input", "agent: is for a team's file", hint="Leave it out.")
+    async with bare.build() as keeper:
+        store = await shared_store(keeper.name, keeper.conversations)
+        yield Client(await reach(address, namespace), queue or builder.name, keeper, store)
+
+
+class Client:
+    """What `connect` gives."""
+
+    def __init__(self, server: temporal.Client, queue: str, keeper: Agent[Any], store: StateStore) -> None:
+        self._server, self._queue, self._keeper, self._store = server, queue, keeper, store
+
+    async def submit(
+        self,
+        prompt: str | Sequence[str | Text | File] | Message,
+        *,
+        id: str | None = None,
+        conversation: str | None = None,
+        user: str | None = None,
+        tenant: str | None = None,
+        limits: Mapping[str, Any] | None = None,
+        context: Any = None,
+    ) -> RemoteRun:
+        """Return once the run is queued. An `id` that has been submitted gives that run, and starts nothing."""
+        id = os.urandom(16).hex() if id is None else id
+        for name, value in {"id": id, "conversation": conversation}.items():
+            if value is not None and not (isinstance(value, str) and value.strip() and value.isprintable()):
+                raise AgentError("invalid_input", f"{name}: should be printable text that is not blank")
+        try:
+            message = prompt if isinstance(prompt, Message) else Message.user(prompt)
+            data = load_json(dump_json([message.to_dict(), {"limits": limits, "context": context}]))
+        except (TypeError, ValueError) as exc:
+            text = "a prompt should be text or a list of text and File parts, and its options JSON data"
+            raise AgentError("invalid_input", text, native=exc) from None
+        if message.role != "user" or not (message.text.strip() or File in map(type, message.parts)):
+            raise AgentError("invalid_input", "the prompt is empty, or is not a user's message")
+        key = self._keeper.conversations.log_key(f"temporal/runs/{id}", user=user, tenant=tenant)
+        docket = Docket(self._store, key)
+        request = {"run": id, "agent": self._keeper.name, "user": user, "tenant": tenant}
+        request |= {"conversation": conversation or f"run-{id}"}
+        fields = {**request, "alone": conversation is None, "prompt": data[0], "options": data[1]}
+        await _patiently(lambda: docket.add("request", unless=lambda: docket.entries, **fields))
+        with classified():
+            try:
+                handle = await self._server.start_workflow(
+                    WORKFLOW,
+                    key,
+                    id=id,
+                    task_queue=self._queue,
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                    task_timeout=timedelta(seconds=5),
+                    memo={"docket": key},
+                )
+            except WorkflowAlreadyStartedError:
+                if await self._key_of(id) != key:
+                    text = "this id belongs to a run of another agent, user or tenant"
+                    raise AgentError("conflict", text, hint="Choose another id.") from None
+                handle = self._server.get_workflow_handle(id)
+        return RemoteRun(handle, docket, self._keeper)
+
+    async def get(self, id: str) -> RemoteRun:
+        """Return a run that any client has submitted."""
+        docket = Docket(self._store, await self._key_of(id))
+        await _patiently(docket.refresh)
+        if docket.request["agent"] != self._keeper.name:
+            raise AgentError("conflict", "this run was submitted to another agent", hint="Name that one.")
+        return RemoteRun(self._server.get_workflow_handle(id), docket, self._keeper)
+
+    async def _key_of(self, id: str) -> str:
+        with classified():
+            found = await self._server.get_workflow_handle(id).describe()
+        return str(await found.memo_value("docket", ""))
+
+
+class RemoteRun:
+    """A submitted run. It goes on whether or not anyone waits for it."""
+
+    def __init__(self, handle: temporal.WorkflowHandle[Any, Any], docket: Docket, keeper: Agent[Any]) -> None:
+        self._handle, self._docket, self._keeper = handle, docket, keeper
+        self._ended = False
+        self._failure: AgentError | None = None
+
+    @property
+    def id(self) -> str:
+        return self._handle.id
+
+    @property
+    def conversation(self) -> str:
+        return str(self._docket.request["conversation"])
+
+    async def result(self, *, on_approval: Literal["wait", "suspend"] = "suspend") -> RunResult[Any]:
+        """Wait for the answer, or raise the run's error. A typed answer comes as JSON data."""
+        await self._wait(lambda: on_approval == "suspend" and self._docket.suspension)
+        runs = await self._runs()
+        outcome = self._docket.outcome or self._docket.suspension
+        if self._failure and not self._docket.outcome:
+            raise self._failure
+        if outcome is None:
+            raise AgentError("conflict", "the run has ended, and the store no longer has its result")
+        if "error" in outcome:
+            error = AgentError.from_dict(outcome["error"])
+            error.conversation = self.conversation
+            if outcome["type"] == "suspended":
+                error.pending = tuple(self._undecided(runs))
+                error.hint = "Decide on error.pending with intervene(), and wait for the result again."
+            raise error
+        return RunResult(
+            output=outcome["output"],
+            messages=tuple(messages_of(runs)),
+            usage=Usage.from_dict(outcome["usage"]),
+            run_id=outcome["run_id"],
+            agent=outcome["agent"],
+            audit=outcome["audit"] and AuditRef.from_dict(outcome["audit"]),
+        )
+
+    async def steps(self, *, on_approval: Literal["wait", "suspend"] = "suspend") -> AsyncIterator[Message]:
+        """Each message once it is stored, from the prompt on, until `result` would return or raise."""
+        shown: collections.Counter[bytes] = collections.Counter()
+        while True:
+            await _patiently(self._docket.refresh)
+            over = self._is_over() or (on_approval == "suspend" and self._docket.suspension)
+            # Results are stored as they come and read in the order of their calls, so a place says nothing.
+            stored: collections.Counter[bytes] = collections.Counter()
+            for message in messages_of(await self._runs()):
+                stored[form := dump_json(message.to_dict())] += 1
+                if stored[form] > shown[form]:
+                    shown[form] += 1
+                    yield message
+            if over:
+                return
+            await self._wait(bool, seconds=_POLL)
+
+    async def pending(self) -> list[ToolCall]:
+        """The calls that await a decision."""
+        await _patiently(self._docket.refresh)
+        return [] if self._is_over() or self._docket.cancelled else self._undecided(await self._runs())
+
+    async def intervene(self, command: Command) -> None:
+        """Steer the run. Returns once a worker has accepted the command, or it is stored for one that will."""
+        docket = self._docket
+        if not isinstance(command, Command) or type(command) is Command:
+            raise AgentError("invalid_input", "this is not a command", operation="intervene")
+        await _patiently(docket.refresh)
+        decision = command if isinstance(command, RespondToApproval) else None
+        if decision:
+            texts = all(isinstance(text, str | None) for text in (decision.note, decision.issued_by))
+            if not (isinstance(decision.approve, bool) and texts):
+                text = "RespondToApproval takes a call's id, True or False, and text"
+                raise AgentError("invalid_input", text, operation="intervene")
+        awaited = [call.id for call in await self.pending()] if decision else []
+
+        def refused() -> bool:
+            stale = decision and (decision.call_id not in awaited or decision.call_id in docket.decisions)
+            return bool(stale or self._is_over())
+
+        entry = await docket.add("command", unless=refused, command=command.to_dict())
+        # Also after a refusal: whoever stored the same decision may have died before it could say so.
+        await self._wake()
+        if entry is None and not self._is_over():
+            text = "no call of that id awaits approval: it is unknown, or has been decided"
+            raise AgentError("conflict", text, operation="intervene", hint="pending() lists those that do.")
+        if entry and (decision or command.capability == "cancel"):
+            return
+        if entry:
+            id = entry["id"]
+            await self._wait(lambda: docket.receipt(id) or docket.suspension)
+            receipt = docket.receipt(id)
+            if receipt and receipt["error"]:
+                raise AgentError.from_dict(receipt["error"])
+            if receipt or not self._is_over():
+                return
+        raise AgentError("closed", "the run has finished", operation="intervene")
+
+    def _is_over(self) -> bool:
+        return self._ended or self._docket.outcome is not None
+
+    def _undecided(self, runs: list[SavedRun]) -> list[ToolCall]:
+        return [call for run in runs[-1:] for call in run.pending if call.id not in self._docket.decisions]
+
+    async def _runs(self) -> list[SavedRun]:
+        read = functools.partial(self._keeper.conversations.runs, self.conversation, **self._docket.owner)
+        return self._docket.own(await _patiently(read))
+
+    async def _wake(self) -> None:
+        try:
+            with classified():
+                await self._handle.signal(WAKE)
+        except AgentError as error:
+            if error.detail != "not_found":
+                raise
+            await self._wait(bool)
+
+    async def _wait(self, until: Callable[[], object], seconds: float | None = None) -> None:
+        """Temporal tells of the run's end, and the docket is read for all else."""
+        await _patiently(self._docket.refresh)
+        if self._is_over() or until():
+            return
+        ending, delay = asyncio.ensure_future(self._await_end()), seconds or _POLL
+        try:
+            while True:
+                await asyncio.wait([ending], timeout=delay)
+                if ending.done():
+                    ending.result()
+                await _patiently(self._docket.refresh)
+                if seconds or self._is_over() or until():
+                    return
+                delay = min(delay * 1.2, 2)
+        finally:
+            ending.cancel()
+            await asyncio.wait([ending])
+
+    async def _await_end(self) -> None:
+        async def wait() -> None:
+            with classified():
+                await self._handle.result()
+
+        try:
+            await _patiently(wait)
+        except temporal.WorkflowFailureError as exc:
+            self._failure = _error_of(exc)
+        self._ended = True
+
+
+def _error_of(failure: BaseException) -> AgentError:
+    """For a run that has no outcome in the store."""
+    while failure.__cause__:
+        failure = failure.__cause__
+    if isinstance(failure, ApplicationError) and failure.details:
+        return AgentError.from_dict(failure.details[0])
+    if isinstance(failure, CancelledError | TerminatedError):
+        return AgentError("cancelled", "the run's workflow was ended in Temporal", operation="run")
+    message, hint = "temporal: no worker could finish the run", "See the workers' logs."
+    return AgentError("integration", message, operation="run", hint=hint, native=failure)
+
+
+async def _patiently(step: Callable[[], Awaitable[T]]) -> T:
+    """A client outlasts a restart of the store or of Temporal, as its run does."""
+    deadline = None
+    while True:
+        try:
+            return await step()
+        except AgentError as error:
+            deadline = deadline or time.monotonic() + _PATIENCE
+            if not may_pass(error) or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(1)
