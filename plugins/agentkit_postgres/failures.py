@@ -18,7 +18,7 @@ class _Failure(NamedTuple):
 
 _UNREACHABLE = _Failure(
     "integration",
-    "connection_failed",
+    "transport_failure",
     "PostgreSQL cannot be reached",
     "Check that the server is running, and the host and port in `url`.",
     retryable=True,
@@ -42,7 +42,7 @@ _READ_ONLY = _Failure(
 )
 _LOGIN = _Failure(
     "integration",
-    "authentication_failed",
+    "authentication_rejected",
     "PostgreSQL refused the login",
     "Check the user and password in `url`, and the server's pg_hba.conf.",
 )

@@ -86,7 +86,7 @@ class PostgresMemory:
             nonlocal attempts
             await self._tables.check(connection)
             attempts += 1
-            if await connection.fetchval(f"{statement} RETURNING true", *values):
+            if await connection.execute(statement, *values) in ("INSERT 0 1", "UPDATE 1"):
                 return True
             if attempts == 1:
                 return False
