@@ -124,6 +124,16 @@ class OpenAIModel:
         except AgentError as error:
             if error.detail == "incomplete_response" and reader.foreign:  # Trying again would not help.
                 raise failure("malformed_response", native=reader.foreign) from None
+            # Groq reports the model's broken tool call as a fault of the request.
+            if error.detail == "bad_request" and '"tool_use_failed"' in error.reveal():
+                broken = failure(
+                    "malformed_response",
+                    "the model wrote a broken tool call",
+                    hint="Try again, or give the model a fallback.",
+                    native=error.reveal(),
+                )
+                broken.retryable, broken.usage = True, error.usage
+                raise broken from None
             raise
         if self.api == "responses" and reader.reply.finish is None:  # A bare [DONE] does not end one.
             raise failure("incomplete_response")
@@ -157,7 +167,8 @@ class OpenAIModel:
         except AgentError as error:
             # A key that depends on the run cannot be tried without one.
             keyless = callable(endpoint.settings.api_key) and error.http_status in (401, 403)
-            if keyless or error.detail in _NO_LIST:
+            # A model that reasons can refuse so small an allowance.
+            if keyless or error.detail in (_NO_LIST if path else ("bad_request",)):
                 return
             raise
         # Azure lists its catalogue, not the deployments that requests name.

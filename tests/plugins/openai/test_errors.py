@@ -43,6 +43,15 @@ async def test_only_a_whole_reply_is_a_success(serve, fail, case):
     assert error.hint
 
 
+TOOL_USE_FAILED = {"error": {"message": "Failed", "type": "invalid_request_error", "code": "tool_use_failed"}}
+
+
+@pytest.mark.parametrize("reply", [Failure(400, TOOL_USE_FAILED), Raw(event(TOOL_USE_FAILED))])
+async def test_a_call_that_the_service_reports_as_broken_can_be_retried(serve, fail, reply):
+    error = await fail((await serve(reply)).url)
+    assert (error.detail, error.retryable) == ("malformed_response", True)
+
+
 async def test_a_refusal_reaches_the_caller_classified_and_without_its_text(serve, fail):
     error = await fail((await serve(Failure(429, "OUTSIDE", {"Retry-After": "53"}))).url)
     assert (error.kind, error.detail, error.http_status) == ("integration", "rate_limited", 429)
