@@ -16,10 +16,11 @@ from agentkit.authoring import cannot_send, dump_json, file_text, safe_name
 Json = dict[str, Any]
 
 _IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
+_MADE = b'{"type":"text","text":"The assistant made these files:"}'
 _ROLES = {
     Text: ("system", "user", "assistant"),
     Reasoning: ("assistant",),
-    File: ("user",),
+    File: ("user", "assistant"),
     ToolCall: ("assistant",),
     ToolResult: ("tool", "user"),
 }
@@ -41,6 +42,7 @@ class Encoded:
     thinking: Content | None
     prefix: str | None
     restart: bool  # The service had refused the thinking that came before this message.
+    made: Content | None  # A model's own files, which the service takes only from the user.
 
 
 @functools.lru_cache(maxsize=256)
@@ -48,7 +50,7 @@ def encoder(origin: str) -> Callable[[Message], Encoded]:
     """One lasting function for each provider, as `encode_once` needs."""
 
     def encode(message: Message) -> Encoded:
-        plain, whole = [], []
+        plain, whole, files = [], [], []
         binding: Json = {}
         for part in message.parts:
             if message.role not in _ROLES[type(part)]:
@@ -62,11 +64,16 @@ def encoder(origin: str) -> Callable[[Message], Encoded]:
                 block = _text(f"<think>{part.text}</think>\n\n") if own.get("tags") else None
             else:
                 block = _block(part)
-            if block:
+            if block and isinstance(part, File) and message.role == "assistant":
+                files.append(dump_json(block))
+            elif block:
                 plain.append(dump_json(block))
                 whole.append(plain[-1])
         thinking = _content(message.role, whole) if binding and plain else None
-        return Encoded(_content(message.role, plain), thinking, binding.get("prefix"), "restart" in binding)
+        made = _content("user", [_MADE, *files]) if files else None
+        return Encoded(
+            _content(message.role, plain), thinking, binding.get("prefix"), "restart" in binding, made
+        )
 
     return encode
 

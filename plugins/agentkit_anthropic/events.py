@@ -25,6 +25,9 @@ class EventReader:
     def __init__(self, reply: ReplyBuilder, origin: str, binding: Mapping[str, Any]) -> None:
         self.foreign: Json | None = None
         """The first event, while none has looked like the Messages API."""
+        self.whole = False
+        """Whether the message's own end has come. A stop reason or a `[DONE]` is not that."""
+        self._reason: Literal["stop", "length", "filtered"] | None = None
         self._understood = False
         self._reply = reply
         self._origin = origin
@@ -49,10 +52,10 @@ class EventReader:
             self._usage(event.get("usage"))
             self._finish((event.get("delta") or {}).get("stop_reason"))
         elif kind == "message_stop":
-            self._reply.ended = True
+            self._end()
         elif kind == "message" or (kind is None and "stop_reason" in event):
             self._message(event)
-            self._reply.ended = True
+            self._end()
         elif kind != "ping":
             if not self._understood:
                 self.foreign = self.foreign or event
@@ -119,8 +122,12 @@ class EventReader:
                 "the service paused the reply while it ran one of its own tools",
                 hint="Lower that tool's max_uses in the model setting extra.",
             )
-        if reason and self._reply.finish in (None, "stop"):
-            self._reply.finish = _FINISHES.get(reason, "stop")
+        if reason and self._reason in (None, "stop"):
+            self._reason = _FINISHES.get(reason, "stop")
+
+    def _end(self) -> None:
+        self._reply.finish = self._reason
+        self._reply.ended = self.whole = True
 
     def _usage(self, usage: object) -> None:
         """Counts are totals so far. One that makes no sense must not fail a good reply."""

@@ -42,6 +42,9 @@ class History:
             if content.blocks:
                 digest.update(content.digest)
                 self._add(message.role, content.blocks)
+            if each.made:
+                digest.update(each.made.digest)
+                self._add("user", each.made.blocks)
         # The service would take a last turn of the model's as a reply to carry on, or refuse it.
         if not self._turns or self._turns[-1][0] != b"user":
             self._add("user", [_NOTHING])

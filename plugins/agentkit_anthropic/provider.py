@@ -87,11 +87,16 @@ class MessagesModel:
         reply = ReplyBuilder(request, emit, think_tags=tags)
         reader = EventReader(reply, self.origin, binding)
         try:
-            return await self._client.stream(f"{self._version}/messages", body, reply, reader.read)
+            response = await self._client.stream(f"{self._version}/messages", body, reply, reader.read)
         except AgentError as error:
             if error.detail == "incomplete_response" and reader.foreign:  # Trying again would not help.
                 raise failure("malformed_response", native=dump_json(reader.foreign).decode()) from None
             raise
+        if not reader.whole:
+            cut = failure("incomplete_response")
+            cut.usage = response.usage
+            raise cut
+        return response
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

@@ -66,8 +66,8 @@ def _allowance(request: ModelRequest, given: object, model: MessagesModel) -> in
 def _reasoning(level: str | None, generation: Generation, allowance: int, history: History) -> Json:
     if level is None:
         return {}
-    if level == "none" and not generation.always_thinks:
-        return {"thinking": {"type": "disabled"}}
+    if level == "none" and generation.off:
+        return {"thinking": {"type": generation.off}}
     if generation.adaptive:
         effort = "low" if level in ("none", "minimal") else level
         return {

@@ -17,6 +17,8 @@ _FILTERS = (
     "IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION"
 )
 _FINISHES: dict[str, Literal["stop", "length", "filtered"]] = {"STOP": "stop", "MAX_TOKENS": "length"}
+# Gemini 4 reached its cap for one request. Asking again would pay for the same cut reply.
+_FINISHES["CONTINUATION"] = "length"
 _FINISHES |= dict.fromkeys(_FILTERS.split(), "filtered")
 
 # reason: (detail, what happened, whether another attempt can go better)

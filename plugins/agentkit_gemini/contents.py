@@ -47,6 +47,8 @@ def encode_conversation(messages: Sequence[Message], model: str, origin: str) ->
         if role == "tool":  # Its `parts` are files, which every model takes from a user.
             parts.insert(0, _responses(group, calls))
         contents += [b'{"role":"user","parts":[%b]}' % each for each in parts]
+    if not spoken or spoken[-1].role == "assistant":  # From Gemini 3.6 on, the last turn must be the user's.
+        contents.append(b'{"role":"user","parts":[{"text":"(empty message)"}]}')
     return system, b",".join(contents)
 
 

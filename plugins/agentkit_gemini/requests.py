@@ -18,10 +18,10 @@ _SECTIONS = ("generationConfig", "thinkingConfig")
 
 
 def generation(model: str) -> float | None:
-    """The version in a model's name, such as 2.5. The `-latest` aliases are at least Gemini 3."""
+    """The version in a model's name, such as 2.5. A `-latest` alias counts as a recent model."""
     if found := re.search(r"gemini-(\d+(?:\.\d+)?)", model):
         return float(found[1])
-    return 3.1 if re.fullmatch(r"gemini-[a-z-]+-latest", model) else None
+    return 3.8 if re.fullmatch(r"gemini-[a-z-]+-latest", model) else None
 
 
 def encode_request(request: ModelRequest, model: str, origin: str) -> bytes:
@@ -48,9 +48,12 @@ def encode_request(request: ModelRequest, model: str, origin: str) -> bytes:
 
 def _fields(request: ModelRequest, model: str) -> Json:
     settings = request.settings
+    samples = (
+        generation(model) or 0
+    ) < 3.6  # Later models ignore these, and Google says that they will refuse them.
     chosen = {
-        "temperature": settings.temperature,
-        "topP": settings.top_p,
+        "temperature": settings.temperature if samples else None,
+        "topP": settings.top_p if samples else None,
         "seed": settings.seed,
         "stopSequences": settings.stop or None,
         "thinkingConfig": settings.reasoning and _thinking(settings.reasoning, model),
@@ -93,7 +96,7 @@ def _thinking(effort: str, model: str) -> Json:
     if version is not None and version < 3:
         return config | {"thinkingBudget": max(_BUDGETS[effort], _LEAST_PRO_BUDGET if pro else 0)}
     if effort in ("none", "minimal"):
-        effort = "low" if pro else "minimal"
+        effort = "low" if pro or (version or 0) >= 3.7 else "minimal"
     elif effort == "medium" and pro and version == 3:
         effort = "high"
     return config | {"thinkingLevel": effort.upper()}

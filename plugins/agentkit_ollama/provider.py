@@ -43,20 +43,26 @@ class OllamaProvider:
 
     async def embedder(self, name: str) -> Embedder:
         async def ask(texts: list[str]) -> object:
+            body: dict[str, object] = {"model": name, "input": texts}
+            if self.settings.keep_alive is not None:
+                body["keep_alive"] = self.settings.keep_alive
             with _advising(name):
-                return (await self.client.fetch("/api/embed", {"model": name, "input": texts}))["embeddings"]
+                return (await self.client.fetch("/api/embed", body))["embeddings"]
 
         identity = f"ollama:{name.removesuffix(':latest')}@{self.client.endpoint.host}"
         return BatchEmbedder(identity, ask, max_texts=32)
 
 
 class OllamaModel:
-    features = frozenset({"tools", "images", "documents", "output_schema"})  # Of documents, only text.
     schema_with_tools = False  # The schema's grammar leaves the model no way to write a call.
     vendor = "ollama"
 
     def __init__(self, name: str, provider: OllamaProvider) -> None:
         self.name = name
+        # Models in Ollama's cloud take `format` and ignore it.
+        cloud = provider.client.endpoint.host == "ollama.com" or name.endswith((":cloud", "-cloud"))
+        schemas = () if cloud else ("output_schema",)
+        self.features = frozenset(("tools", "images", "documents", *schemas))  # Of documents, only text.
         self._provider = provider
         self._sees = False
 

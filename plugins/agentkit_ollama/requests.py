@@ -112,7 +112,12 @@ def _encoder(origin: str) -> Callable[[Message], bytes]:
 
     def encode(message: Message) -> bytes:
         if message.role == "assistant":
-            return dump_json(_assistant(message, origin))
+            turn = [_assistant(message, origin)]
+            if made := [part for part in message.parts if isinstance(part, File)]:
+                # Models see files only in a user's turn, which may not come between a call and its result.
+                shown = {"role": "user", **_content((Text("The assistant made these files:"), *made), "user")}
+                turn.insert(0 if message.tool_calls else 1, shown)
+            return b",".join(map(dump_json, turn))
         if message.role == "tool":
             return b",".join(dump_json(_result(part)) for part in message.parts)
         return dump_json({"role": message.role, **_content(message.parts, message.role)})
@@ -129,9 +134,9 @@ def _assistant(message: Message, origin: str) -> Json:
             calls = data.setdefault("tool_calls", [])
             function = {"index": len(calls), "name": part.name, "arguments": part.arguments}
             calls.append({"id": part.id, "function": function})
-        elif not isinstance(part, Reasoning):
+        elif isinstance(part, ToolResult):
             raise _misplaced(part, "assistant")
-        elif own := (part.opaque or {}).get(origin):
+        elif isinstance(part, Reasoning) and (own := (part.opaque or {}).get(origin)):
             if own == "tags":
                 data["content"] += f"<think>{part.text}</think>\n\n"
             else:

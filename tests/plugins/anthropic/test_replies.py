@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, example, given, settings, strategies
 
 from agentkit import AgentError, Message, ModelRequest, ToolResult
 from tests.plugins.anthropic.wire import REDACTED, THOUGHT, event, events, reply, text, use
-from tests.support.chat_server import Failure, Raw, Say
+from tests.support.chat_server import DONE, Failure, Raw, Say
 
 KEY = "sk-ant-very-secret-key"
 
@@ -37,6 +37,15 @@ async def test_a_reply_is_the_same_whole_and_wherever_its_stream_is_cut(server, 
     whole, cut = [(await model.complete(request, lambda delta: None)).message for _ in range(2)]
     assert (whole.text, whole.tool_calls[0].arguments, len(whole.parts)) == ("Sí 🙂", {"a": "é"}, 4)
     assert cut == whole
+
+
+@pytest.mark.parametrize(("ending", "then"), [(b"", "end"), (b"", "drop"), (DONE, "end")])
+async def test_a_stop_reason_does_not_end_a_reply(server, ask, ending, then):
+    with pytest.raises(AgentError) as caught:
+        await ask(Raw(*events(use(), stop="tool_use")[:-1], ending, then=then))
+    error = caught.value
+    assert (error.detail, error.retryable, error.usage.output_tokens) == ("incomplete_response", True, 7)
+    assert len(server.requests) == 1
 
 
 async def test_calls_with_blank_broken_or_repeated_parts_are_each_answered(server, ask):

@@ -165,3 +165,33 @@ async def test_typed_output_works_together_with_tools(server, ask):
     result = await ask(reply(use(a=2)), reply(text('{"minimum": 2}')), output=Line)
     assert result.output == Line(minimum=2)
     assert all("output_config" in request.body for request in server.requests)
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [
+        ("claude-opus-4-8", "disabled"),
+        ("claude-opus-5", "disabled"),
+        ("us.anthropic.claude-sonnet-5", "disabled"),
+        ("claude-haiku-5-5", "disabled"),
+        ("claude-sonnet-5-5", "between_tools"),
+        ("claude-sonnet-5-6", "adaptive"),
+        ("claude-fable-5", "adaptive"),
+        ("claude-mythos-preview", "adaptive"),
+    ],
+)
+async def test_thinking_is_turned_off_as_far_as_the_model_allows(server, ask, model, kind):
+    await ask(model=model, model_settings={"reasoning": "none"})
+    assert server.requests[0].body["thinking"]["type"] == kind
+
+
+async def test_an_image_that_another_model_made_follows_its_turn(send):
+    made = File(b"a", "image/png", opaque={"gemini": {"signature": "theirs"}})
+    body = await send(
+        Message.user("Draw"),
+        Message("assistant", [made, ToolCall("c", "add")]),
+        Message("tool", [ToolResult("c", "0")]),
+    )
+    kinds = [[block["type"] for block in turn["content"]] for turn in body["messages"]]
+    assert kinds == [["text"], ["tool_use"], ["tool_result", "text", "image"]]
+    assert "theirs" not in json.dumps(body)

@@ -95,6 +95,7 @@ async def test_made_images_and_hosted_tools_are_kept_and_replayed(serve, ask):
         (Raw(event({"promptFeedback": {"blockReason": "OTHER"}})), "content_filtered"),
         (say("Half", finish="SAFETY"), "content_filtered"),
         (say("Half", finish="MAX_TOKENS"), "output_truncated"),
+        (say("Half", finish="CONTINUATION"), "output_truncated"),
         (say("Half", finish=None), "incomplete_response"),
         (say(finish="MALFORMED_FUNCTION_CALL"), "malformed_response"),
         (Raw(chunk({"text": "Half"}), event({"error": {"code": 503}})), "service_unavailable"),
@@ -129,3 +130,25 @@ async def test_a_rejected_key_appears_nowhere(serve, fail):
     error = await fail(await serve(Failure(400, body)), provider={"api_key": "key-12345678"})
     assert error.detail == "authentication_rejected"
     assert "key-12345678" not in f"{error!r} {error.to_dict()} {error.reveal()}"
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "detail"),
+    [
+        (
+            400,
+            "The input token count (9) exceeds the maximum number of tokens allowed (8).",
+            "context_overflow",
+        ),
+        (400, "The input token count exceeds the maximum number of tokens allowed 8.", "context_overflow"),
+        (400, "API key not valid. Please pass a valid API key.", "authentication_rejected"),
+        (404, "models/gemini-x is not found for API version v1beta", "model_not_found"),
+        (404, "This model models/gemini-x is no longer available to new users.", "model_not_found"),
+    ],
+)
+async def test_googles_wordings_are_understood(serve, fail, status, message, detail):
+    code = "NOT_FOUND" if status == 404 else "INVALID_ARGUMENT"
+    error = await fail(
+        await serve(Failure(status, {"error": {"code": status, "status": code, "message": message}}))
+    )
+    assert (error.detail, error.retryable) == (detail, False)

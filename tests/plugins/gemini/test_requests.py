@@ -1,9 +1,12 @@
 import json
+from types import SimpleNamespace
 
 import pydantic
 import pytest
 
-from agentkit import AgentBuilder, File, Message, Reasoning, Text, ToolCall, ToolResult
+from agentkit import AgentBuilder, File, Message, ModelRequest, Reasoning, Text, ToolCall, ToolResult
+from agentkit.authoring import HttpSettings
+from agentkit_gemini import agentkit_open_provider
 from tests.plugins.gemini.wire import add, call, checked, chunk, say
 from tests.support.chat_server import Raw
 
@@ -129,6 +132,10 @@ async def test_a_file_that_gemini_does_not_take_is_refused(serve, fail):
         ("gemini-2.5-pro", "none", {"thinkingBudget": 128}),
         ("gemini-2.5-pro", "medium", {"thinkingBudget": 8192, "includeThoughts": True}),
         ("gemini-3-flash", "none", {"thinkingLevel": "MINIMAL"}),
+        ("gemini-3.6-flash", "none", {"thinkingLevel": "MINIMAL"}),
+        ("gemini-3.7-flash", "none", {"thinkingLevel": "LOW"}),
+        ("gemini-4-neon", "none", {"thinkingLevel": "LOW"}),
+        ("gemini-flash-latest", "none", {"thinkingLevel": "LOW"}),
         ("gemini-3-pro", "minimal", {"thinkingLevel": "LOW", "includeThoughts": True}),
         ("gemini-flash-latest", "high", {"thinkingLevel": "HIGH", "includeThoughts": True}),
     ],
@@ -182,3 +189,21 @@ async def test_a_schema_goes_with_tools_only_from_gemini_3(serve, ask, model, na
     server = await serve(answer)
     assert (await ask(server, add, model=model, output=Total)).output == Total(value=3)
     assert ("responseJsonSchema" in checked(server.requests[0]).get("generationConfig", {})) is native
+
+
+@pytest.mark.parametrize(("model", "sent"), [("gemini-3.5-flash", True), ("gemini-4-neon", False)])
+async def test_sampling_goes_only_to_models_that_heed_it(serve, ask, model, sent):
+    server = await serve(say("Hi"))
+    await ask(server, model=model, model_settings={"temperature": 0, "top_p": 0.5, "seed": 1})
+    sampling = {"temperature": 0, "topP": 0.5} if sent else {}
+    assert checked(server.requests[0])["generationConfig"] == {"seed": 1, **sampling}
+
+
+async def test_a_request_never_ends_with_the_models_turn(serve):
+    server = await serve(say("Hi"))
+    messages = [Message.user("Hi"), Message.assistant("Hello"), Message("system", "Go on.")]
+    async with agentkit_open_provider(
+        HttpSettings(base_url=server.url), SimpleNamespace(name="g")
+    ) as provider:
+        await (await provider.model("gemini-4-neon")).complete(ModelRequest(messages), lambda delta: None)
+    assert [each["role"] for each in checked(server.requests[0])["contents"]] == ["user", "model", "user"]

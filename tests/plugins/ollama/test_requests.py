@@ -4,6 +4,7 @@ import pydantic
 import pytest
 
 from agentkit import File, Message, Reasoning, Text, ToolCall, ToolResult
+from tests.plugins.embedders.wire import embedder_of
 from tests.plugins.ollama.wire import call, done, line, say, shown
 from tests.support.chat_server import Raw
 
@@ -129,3 +130,31 @@ async def test_an_output_schema_is_the_format_but_never_beside_tools(serve, ask,
     alone, beside_tools = (each.body for each in server.requests)
     check_against_the_sdk(alone)
     assert alone["format"]["required"] == ["city"] and "format" not in beside_tools
+
+
+@pytest.mark.parametrize("name", ["gpt-oss:120b-cloud", "glm-5:cloud"])
+async def test_a_cloud_model_gives_typed_output_through_a_tool(serve, builder, name):
+    def answer(body):
+        return Raw(done(tool_calls=[call(body["tools"][0]["function"]["name"], {"city": "Oslo"})]))
+
+    server = await serve(answer)
+    async with builder(server.url).with_model(f"ollama:{name}").build() as agent:
+        assert (await agent.run("Where?", output=Place)).output == Place(city="Oslo")
+    assert "format" not in server.requests[0].body
+
+
+async def test_an_image_that_another_model_made_is_shown_in_a_users_turn(serve, ask):
+    server = await serve(shown("completion", "vision"), say())
+    await ask(
+        server.url, options={"history": [Message.user("Draw"), Message("assistant", [Text("See"), PNG])]}
+    )
+    check_against_the_sdk(body := server.requests[1].body)
+    turns = [(each["role"], each.get("images")) for each in body["messages"]]
+    assert turns[1:3] == [("assistant", None), ("user", ["iVBORw=="])]
+
+
+async def test_keep_alive_holds_for_the_embedder_too(serve):
+    server = await serve(Raw(b'{"embeddings": [[1.0]]}'))
+    async with embedder_of("ollama:m", base_url=server.url, keep_alive=0) as embedder:
+        await embedder.embed(["Hi"])
+    assert server.requests[0].body == {"model": "m", "input": ["Hi"], "keep_alive": 0}
