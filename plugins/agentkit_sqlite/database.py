@@ -7,7 +7,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,6 +28,13 @@ _SCHEMA = (
     "CREATE TABLE free_slots (size INTEGER, slot INTEGER, PRIMARY KEY (size, slot)) WITHOUT ROWID",
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT}",
+)
+_PRAGMAS = (
+    "synchronous = FULL",
+    "secure_delete = ON",
+    f"journal_size_limit = {8 * 2**20}",
+    # Syncing a WAL that grows costs nearly twice as much as one that is written over, so it starts again early.
+    "wal_autocheckpoint = 200",
 )
 # SQLite's own wait backs off until a busy writer starves it, and cannot be ended. So it is short, and repeated.
 _ONE_WAIT = 0.02
@@ -59,26 +66,34 @@ class Database:
         assert self._connection
         return self._connection.execute(statement, values).fetchall()
 
-    def patiently(self, attempt: Callable[[], T]) -> T:
+    def patiently(self, attempt: Callable[..., T], *arguments: object) -> T:
         """Try again for as long as another connection is in the way. A busy attempt has changed nothing."""
         deadline = time.monotonic() + self._busy_timeout
         while True:
             try:
-                return attempt()
+                return attempt(*arguments)
             except (sqlite3.Error, Busy) as exc:
                 if not is_busy(exc) or time.monotonic() > deadline:
                     raise
             if self.closing.wait(0.001):
                 raise AgentError("closed", f"the store closed while waiting for a lock on {self.label}")
 
-    @contextlib.contextmanager
-    def transaction(self, *, write: bool) -> Iterator[None]:
+    def transact(self, work: Callable[..., T], *arguments: object, write: bool) -> T:
+        """Call `work(self, *arguments)` in one transaction, patiently."""
+        return self.patiently(self._transact, work, arguments, write)
+
+    def _transact(self, work: Callable[..., T], arguments: tuple[object, ...], write: bool) -> T:
         assert self._connection
-        with self._connection:
+        try:
             self.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             # A later release may have upgraded the file since it was opened.
             self._refuse_newer(self.execute("PRAGMA user_version")[0][0])
-            yield
+            result = work(self, *arguments)
+            self.execute("COMMIT")  # Unlike commit(), this is prepared only once.
+        except BaseException:
+            self._connection.rollback()
+            raise
+        return result
 
     def empty_wal(self) -> None:
         """Until then, the file and its WAL both hold old versions of pages."""
@@ -108,12 +123,14 @@ class Database:
         if self.execute("PRAGMA journal_mode = WAL") != [("wal",)]:
             message = f"{self.label} is on a file system where SQLite cannot use WAL"
             raise AgentError("unsupported", message, hint="Set `path` to a file on a local disk.")
-        for pragma in ("synchronous = FULL", "secure_delete = ON", f"journal_size_limit = {8 * 2**20}"):
+        for pragma in _PRAGMAS:
             self.execute(f"PRAGMA {pragma}")
         if blank:
-            with self.transaction(write=True):
-                for statement in _SCHEMA if self._is_blank() else ():
-                    self.execute(statement)
+            self._transact(Database._make_tables, (), write=True)
+
+    def _make_tables(self) -> None:
+        for statement in _SCHEMA if self._is_blank() else ():
+            self.execute(statement)
 
     def _reconnect(self, mode: str) -> None:
         self.close()

@@ -18,57 +18,47 @@ Append = tuple[str, Sequence[bytes], int]
 
 def append(db: Database, key: str, entries: Sequence[bytes], expected: int) -> bool:
     """False for a conflict."""
-    return append_together(db, [(key, entries, expected)])[0]
+    return db.transact(_add, key, entries, expected, write=True)
 
 
 def append_together(db: Database, appends: Sequence[Append]) -> list[bool]:
-    def attempt() -> list[bool]:
-        with db.transaction(write=True):
-            return [_add(db, *each) for each in appends]
-
-    return db.patiently(attempt)
+    return db.transact(lambda db: [_add(db, *each) for each in appends], write=True)
 
 
 def read(db: Database, key: str, start: int, limit: int) -> LogPage:
-    def attempt() -> LogPage:
-        with db.transaction(write=False):
-            log, head, tail = _find(db, key)
-            first = min(max(start, head), tail)
-            count = max(0, min(limit, tail - first))
-            return LogPage(_entries(db, log, first, count) if count else [], first, tail)
-
-    return db.patiently(attempt)
+    return db.transact(_page, key, start, limit, write=False)
 
 
 def truncate(db: Database, key: str, before: int) -> None:
-    def attempt() -> None:
-        with db.transaction(write=True):
-            log, head, tail = _find(db, key)
-            if (cut := min(before, tail)) > head:
-                cut_off = "FROM entries WHERE log = ? AND position < ?"
-                slots = f"id IN (SELECT slot {cut_off})"
-                db.execute(f"UPDATE slots SET data = zeroblob(length(data)) WHERE {slots}", log, cut)
-                db.execute(
-                    f"INSERT INTO free_slots SELECT length(data), id FROM slots WHERE {slots}", log, cut
-                )
-                db.execute(f"DELETE {cut_off}", log, cut)
-                db.execute("UPDATE logs SET head = ? WHERE key = ?", cut, key)
-
-    db.patiently(attempt)
+    db.transact(_cut, key, before, write=True)
     # Also when there was nothing to cut: an earlier call may have stopped just here.
     db.patiently(db.empty_wal)
 
 
 def keys(db: Database, prefix: str, after: str, limit: int) -> list[str]:
-    def attempt() -> list[str]:
-        # One lower bound, so that each page seeks in the index instead of scanning from the prefix.
-        lowest = f"key {'>' if after >= prefix else '>='} ?"
-        query = f"SELECT key FROM logs WHERE {lowest} AND key < ? ORDER BY key LIMIT ?"
-        with db.transaction(write=False):
-            rows = db.execute(query, max(after, prefix), prefix + "\U0010ffff", max(0, min(limit, 2**62)))
-        return [key for (key,) in rows]
+    # One lower bound, so that each page seeks in the index instead of scanning from the prefix.
+    lowest = f"key {'>' if after >= prefix else '>='} ?"
+    query = f"SELECT key FROM logs WHERE {lowest} AND key < ? ORDER BY key LIMIT ?"
+    values = (max(after, prefix), prefix + "\U0010ffff", max(0, min(limit, 2**62)))
+    return [key for (key,) in db.transact(Database.execute, query, *values, write=False)]
 
-    return db.patiently(attempt)
+
+def _page(db: Database, key: str, start: int, limit: int) -> LogPage:
+    log, head, tail = _find(db, key)
+    first = min(max(start, head), tail)
+    count = max(0, min(limit, tail - first))
+    return LogPage(_entries(db, log, first, count) if count else [], first, tail)
+
+
+def _cut(db: Database, key: str, before: int) -> None:
+    log, head, tail = _find(db, key)
+    if (cut := min(before, tail)) > head:
+        cut_off = "FROM entries WHERE log = ? AND position < ?"
+        slots = f"id IN (SELECT slot {cut_off})"
+        db.execute(f"UPDATE slots SET data = zeroblob(length(data)) WHERE {slots}", log, cut)
+        db.execute(f"INSERT INTO free_slots SELECT length(data), id FROM slots WHERE {slots}", log, cut)
+        db.execute(f"DELETE {cut_off}", log, cut)
+        db.execute("UPDATE logs SET head = ? WHERE key = ?", cut, key)
 
 
 def _find(db: Database, key: str) -> tuple[int, int, int]:

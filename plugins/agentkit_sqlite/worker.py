@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import itertools
 import queue
 import threading
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from agentkit_sqlite.database import Database
 from agentkit_sqlite.failures import classified
 
 T = TypeVar("T")
+_Settled = list[tuple[asyncio.Future[Any], Any]]
 
 
 class _Job(NamedTuple):
@@ -52,20 +52,25 @@ class Worker:
         return done
 
     def _serve(self) -> None:
-        while self._serve_waiting():
+        while self._serve_next(self._jobs.get()):
             pass
 
-    def _serve_waiting(self) -> bool:
-        jobs = [self._jobs.get()]
-        jobs += [self._jobs.get() for _ in range(self._jobs.qsize())]
-        for function, group in itertools.groupby(jobs, lambda job: job.function):
-            wanted = (job for job in group if not job.done.cancelled())
-            for batch in [[*wanted]] if function is logs.append else ([job] for job in wanted):
-                if batch:
-                    self._carry_out(batch)
-        return all(job.function is not Database.close for job in jobs)
+    def _serve_next(self, job: _Job) -> bool:
+        """False once the database is closed."""
+        appends = []
+        while job.function is logs.append and not self._jobs.empty():
+            appends.append(job)
+            job = self._jobs.get()
+        if job.function is logs.append:
+            self._carry_out([*appends, job])
+        else:
+            self._carry_out(appends)
+            self._carry_out([job])
+        return job.function is not Database.close
 
-    def _carry_out(self, batch: list[_Job]) -> None:
+    def _carry_out(self, jobs: list[_Job]) -> None:
+        if not (batch := [job for job in jobs if not job.done.cancelled()]):
+            return
         outcomes: list[Any]
         try:
             if len(batch) > 1:
@@ -74,13 +79,15 @@ class Worker:
                 outcomes = [batch[0].function(self._database, *batch[0].arguments)]
         except Exception as exc:
             outcomes = [classified(exc, self._database.label) for _ in batch]
-        pairs = zip((job.done for job in batch), outcomes, strict=True)
-        for loop, settled in itertools.groupby(pairs, lambda pair: pair[0].get_loop()):
+        by_loop: dict[asyncio.AbstractEventLoop, _Settled] = {}
+        for job, outcome in zip(batch, outcomes, strict=True):
+            by_loop.setdefault(job.done.get_loop(), []).append((job.done, outcome))
+        for loop, settled in by_loop.items():
             with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody waits.
-                loop.call_soon_threadsafe(_deliver, [*settled])
+                loop.call_soon_threadsafe(_deliver, settled)
 
 
-def _deliver(settled: list[tuple[asyncio.Future[Any], Any]]) -> None:
+def _deliver(settled: _Settled) -> None:
     for done, outcome in settled:
         if not done.done():
             (done.set_exception if isinstance(outcome, AgentError) else done.set_result)(outcome)
