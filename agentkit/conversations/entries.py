@@ -43,7 +43,9 @@ class Corrupt(Exception):
 def encode(entry: Entry, key: str, position: int) -> bytes:
     """An entry names its log and its place in it, so that one which is moved or repeated shows."""
     data = {"v": VERSION, "key": key, "n": position, "at": round(time.time(), 6)}
-    data |= {k: _CODECS[k][0](v) if k in _CODECS else v for k, v in entry.items() if v is not None}
+    for name, value in entry.items():
+        if value is not None:
+            data[name] = _CODECS[name][0](value) if name in _CODECS else value
     try:
         return dump_json(data)
     except (TypeError, ValueError) as exc:

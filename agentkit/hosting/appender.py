@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
 from agentkit.contracts.errors import AgentError
-from agentkit.hosting.tasks import Outcome, spawn, wait_for_all
+from agentkit.hosting.tasks import Outcome, spawn
 
 T = TypeVar("T")
 
@@ -19,35 +19,36 @@ class Appender(Generic[T]):
         self.failure: BaseException | None = None
         self._label, self._write = label, write
         self._waiting: list[T] = []
-        self._task: asyncio.Task[Outcome] | None = None
+        self._writing = False
+        self._flushes: list[asyncio.Future[None]] = []
 
     @property
     def settled(self) -> bool:
         """Whether all that was added has been written."""
-        return not (self._waiting or self.failure) and (self._task is None or self._task.done())
+        return not (self._waiting or self._writing or self.failure)
 
     def add(self, item: T) -> None:
         self._waiting.append(item)
 
     def start(self) -> None:
         """Begin to write what was added, without waiting for it."""
-        if self._waiting and not self.failure and (self._task is None or self._task.done()):
-            self._task = spawn(self._label, self._write_all)
+        if self._waiting and not (self._writing or self.failure):
+            spawn(self._label, self._write_all).add_done_callback(self._notice_cancellation)
+            self._writing = True
 
     async def flush(self, timeout: float | None = None) -> None:
         """Return once all that was added is durable. Being cancelled or timing out ends only the wait."""
         self.start()
-        if task := self._task:
-            await wait_for_all([task], timeout)
-            if not task.done():
+        if self._writing:
+            written = asyncio.get_running_loop().create_future()
+            self._flushes.append(written)
+            if timeout is None:
+                await written
+            elif not (await asyncio.wait([written], timeout=timeout))[0]:
                 message = f"{self._label}: a write has not finished, so its outcome is unknown"
                 hint = "If it is only slow, raise limits.close_timeout."
                 raise AgentError(
                     "timeout", message, operation="run", phase="cleanup", component=self._label, hint=hint
-                )
-            if task.cancelled():  # By the event loop as it shuts down.
-                self.failure = AgentError(
-                    "cancelled", f"{self._label}: a write was cancelled", operation="run"
                 )
         if self.failure:
             raise self.failure
@@ -59,3 +60,16 @@ class Appender(Generic[T]):
                 await self._write(batch)
         except BaseException as exc:
             self.failure = exc
+        self._finish()
+
+    def _notice_cancellation(self, task: asyncio.Task[Outcome]) -> None:
+        if task.cancelled():  # Before its first step, by the event loop as it shuts down.
+            self.failure = AgentError("cancelled", f"{self._label}: a write was cancelled", operation="run")
+            self._finish()
+
+    def _finish(self) -> None:
+        self._writing = False
+        for written in self._flushes:
+            if not written.done():
+                written.set_result(None)
+        self._flushes.clear()

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentkit.contracts.errors import AgentError
 from agentkit.conversations.keys import conversation_key
@@ -14,6 +13,8 @@ from agentkit.conversations.transcript import Transcript
 
 if TYPE_CHECKING:
     from agentkit.run.state import RunState
+
+T = TypeVar("T")
 
 
 class Keeper:
@@ -35,8 +36,7 @@ class Keeper:
     async def read(self) -> Transcript | None:
         if self.key:
             logs = self._logs
-            with self._fatal():
-                self._transcript = await logs.catch_up(logs.borrow(self.key), "run")
+            self._transcript = await self._fatally(logs.catch_up(logs.borrow(self.key), "run"))
         return self._transcript
 
     async def join(self, begin: Callable[[Recorder], None]) -> None:
@@ -64,8 +64,7 @@ class Keeper:
             await recorder.flush()
 
         if self._transcript:
-            with self._fatal():
-                await until_won(attempt)
+            await self._fatally(until_won(attempt))
 
     def note(self, type: str, **fields: Any) -> None:
         if self.recorder:
@@ -75,9 +74,8 @@ class Keeper:
 
     async def save(self) -> None:
         """Make the noted steps durable."""
-        if self.recorder:
-            with self._fatal():
-                await self.recorder.flush()
+        if self.recorder and not self.recorder.settled:
+            await self._fatally(self.recorder.flush())
 
     def save_soon(self) -> None:
         """Begin to save, for a caller that cannot wait. The next `save` raises a failure."""
@@ -103,11 +101,10 @@ class Keeper:
         if self.recorder:
             self.recorder.release()
 
-    @contextlib.contextmanager
-    def _fatal(self) -> Iterator[None]:
+    async def _fatally(self, call: Awaitable[T]) -> T:
         """A store's failure ends the run at once, whichever task meets it and whatever would catch it."""
         try:
-            yield
+            return await call
         except AgentError as exc:
             self._state.scope.end(error=exc)
             raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from agentkit.contracts.messages import Message
@@ -22,9 +23,14 @@ class Past:
         self._settings = state.agent.history
         self._shrunk = False
         transcript, acted = recorder.transcript, self._settings.replay == "acted"
-        uncovered = [run for place, run in enumerate(transcript.runs[:-1]) if place not in transcript.covered]
-        replays = {run.id: messages for run in uncovered if (messages := run.replay(acted=acted))}
-        self._ids, self._runs = list(replays), list(replays.values())
+        earlier, covered = transcript.runs[:-1], transcript.covered
+        del earlier[covered.start : covered.stop]
+        self._ids: list[str] = []
+        self._runs: list[Sequence[Message]] = []
+        for run in earlier:
+            if messages := run.replay(acted=acted):
+                self._ids.append(run.id)
+                self._runs.append(messages)
 
     async def fit(self) -> None:
         """Keep within the agent's window, and give the run its history."""
@@ -53,4 +59,4 @@ class Past:
             await self._state.keeper.save()
         del self._runs[:cut], self._ids[:cut]
         summary = [Message.user(f"[Session summary]\n{transcript.summary}")] if transcript.summary else []
-        self._state.history = (*summary, *[message for run in self._runs for message in run], *self._rest)
+        self._state.history = (*summary, *chain.from_iterable(self._runs), *self._rest)
