@@ -12,6 +12,7 @@ from agentkit.conversations.entries import Corrupt, Entry, decode, encode
 from agentkit.conversations.transcript import Transcript
 
 _CACHE_BYTES = 32 * 2**20
+_EMPTY_TRANSCRIPT_BYTES = 1000
 _PAST_ANY_END = 2**53
 _MOST_RACES = 50
 
@@ -31,8 +32,7 @@ class Logs:
         return transcript
 
     def give_back(self, transcript: Transcript) -> None:
-        # Text is held as itself and as a provider encoded it, and each entry costs some objects.
-        weight = 3 * transcript.size + 1500 * len(transcript.runs) + 2000
+        weight = transcript.weight + _EMPTY_TRANSCRIPT_BYTES
         self.borrow(transcript.key)
         if weight <= _CACHE_BYTES:
             self._cache[transcript.key] = (transcript, weight)
@@ -123,7 +123,7 @@ class Logs:
             if position != transcript.end and entry["type"] != "deleted":
                 raise Corrupt("follows a gap")
             transcript.end = position
-            transcript.apply(entry, len(raw))
+            transcript.apply(entry, bytes(raw))
         except Corrupt as exc:
             raise self.store.corrupt(operation, f"entry {position} of the conversation {exc}") from None
 

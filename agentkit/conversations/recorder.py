@@ -49,4 +49,4 @@ class Recorder(Appender[Entry]):
                 cause=exc,
             ) from None
         for entry, raw in zip(entries, encoded, strict=True):
-            transcript.apply(entry, len(raw))
+            transcript.apply(entry, raw)

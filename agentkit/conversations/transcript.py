@@ -51,7 +51,7 @@ class StoredRun:
 
 
 class Transcript:
-    """The runs of one log, up to its position `end`."""
+    """The runs of one log, up to its position `end`. `weight` is about the bytes that they take in memory."""
 
     def __init__(self, key: str) -> None:
         self.key = key
@@ -59,7 +59,7 @@ class Transcript:
         self._clear()
 
     def _clear(self) -> None:
-        self.size = 0
+        self.weight = 0
         self.runs: list[StoredRun] = []
         self.summary: str | None = None
         self.covered = range(0)
@@ -67,10 +67,10 @@ class Transcript:
         self.kept: dict[str, str | None] = {}
         self._places: dict[str, int] = {}
 
-    def apply(self, entry: Entry, size: int) -> None:
-        """Take in the next entry, which was `size` bytes in the store."""
+    def apply(self, entry: Entry, raw: bytes) -> None:
+        """Take in the next entry, which is `raw` in the store."""
         self.end += 1
-        self.size += size
+        self.weight += _weight(raw)
         if entry["type"] == "deleted":
             self._clear()
         elif entry["type"] == "begin":
@@ -100,7 +100,9 @@ class Transcript:
             case "message":
                 message = entry["message"]
                 add_message(run.messages, message)
-                self.call_ids.update([call.id for call in message.tool_calls])
+                for part in message.parts:
+                    if isinstance(part, ToolCall):
+                        self.call_ids.add(part.id)
                 if message in run.unread:
                     run.unread.remove(message)
             case "unread":
@@ -141,6 +143,13 @@ def add_message(messages: list[Message], message: Message) -> None:
     if first and len(messages) - first > 1:
         order = {call.id: place for place, call in enumerate(messages[first - 1].tool_calls)}
         messages[first:] = sorted(messages[first:], key=lambda each: order.get(_answered(each), len(order)))
+
+
+def _weight(raw: bytes) -> int:
+    # Text is held as itself and as providers encoded it. One emoji makes each character take four bytes.
+    text = len(raw) * (3 if raw.isascii() else 6)
+    # Parsed JSON is many times larger than its text.
+    return text + 130 * raw.count(b"{") + 20 * raw.count(b",")
 
 
 def _answered(message: Message) -> str:

@@ -1,16 +1,19 @@
 """Loading and saving a conversation in SQLite, beside 100 and beside 100,000 others.
 
-Run it with `python tests/benchmarks/stores_sqlite.py`.
+Run it with `python tests/benchmarks/stores_sqlite.py`. With `memory RUNS CONVERSATIONS` after that, it shows
+how the process grows over that many runs instead (Linux only).
 """
 
 import asyncio
 import hashlib
+import os
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
 
-from agentkit import AgentBuilder
+from agentkit import AgentBuilder, Message, ModelResponse
 from agentkit.testing import ScriptedModel
 from agentkit.testing.opening import open_component, with_component
 
@@ -54,6 +57,27 @@ async def measure(label, config):
     print(f"  a stored run, {len(users)} at once: {together:.2f} ms CPU")
 
 
+class Forgetful:
+    """Unlike ScriptedModel, it keeps no requests."""
+
+    name = "forgetful"
+
+    async def complete(self, request, emit):
+        return ModelResponse(Message.assistant(f"Answer {len(request.messages)}. " * 20))
+
+
+async def growth(runs, conversations):
+    with tempfile.TemporaryDirectory() as folder:
+        builder = AgentBuilder().with_model(Forgetful()).with_store("sqlite", path=Path(folder) / "state.db")
+        async with builder.build() as agent:
+            for first in range(0, runs, 50):
+                names = [str(n % conversations) for n in range(first, first + 50)]
+                await asyncio.gather(*(agent.run("How are you?", conversation=name) for name in names))
+                if (first + 50) % (runs // 10) < 50:
+                    pages = int(Path("/proc/self/statm").read_text().split()[1])
+                    print(f"{first + 50:7,} runs: {pages * os.sysconf('SC_PAGESIZE') / 2**20:.1f} MiB")
+
+
 async def main():
     await measure("memory", {"use": "memory"})
     for others in (100, 100_000):
@@ -64,4 +88,4 @@ async def main():
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    asyncio.run(growth(*map(int, sys.argv[2:])) if sys.argv[1:2] == ["memory"] else main())
