@@ -12,7 +12,7 @@ _POSIX = os.name == "posix"
 _FLAGS = os.O_WRONLY | os.O_APPEND | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
 
 
-def write_durably(path: Path, data: bytes, *, new: bool) -> None:
+def write_durably(path: Path | str, data: bytes, *, new: bool) -> None:
     """Append to a file. A `new` one must not exist, and any other must."""
     descriptor = os.open(path, _FLAGS | (os.O_CREAT | os.O_EXCL if new else 0), 0o600)
     try:
@@ -40,7 +40,7 @@ def check_folder(folder: Path, *, make: bool = False) -> None:
     """Refuse a folder in which someone else could swap a journal."""
     if make and not os.path.lexists(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    found = folder.lstat()
+    found = os.lstat(folder)
     if stat.S_ISLNK(found.st_mode):
         what, hint = "is a symbolic link", "Name the real directory."
     elif not stat.S_ISDIR(found.st_mode):

@@ -32,7 +32,8 @@ class Journal(Appender[_Record]):
         )
         self.keeps_content = auditor.content
         self.kept: set[str] = set()
-        self._auditor, self._run_id, self._agent = auditor, run_id, agent
+        self._auditor, self._run_id = auditor, run_id
+        self._agent_json, self._run_id_json = _canonical(agent), _canonical(run_id)
         self._seq, self._prev = 0, FIRST_PREV
         self._content: list[bytes] = []
         self._content_written = 0
@@ -75,16 +76,12 @@ class Journal(Appender[_Record]):
         raise error
 
     def _seal(self, type: str, data: dict[str, Any], at: datetime) -> bytes:
-        stamp = at.isoformat(timespec="microseconds").replace("+00:00", "Z")
-        fields = {
-            "agent_id": self._agent,
-            "at": stamp,
-            "data": data,
-            "prev": self._prev,
-            "run_id": self._run_id,
-        }
-        # `sig` sorts between these two halves. A lone surrogate in a name becomes a question mark.
-        head = _canonical(fields | {"seq": self._seq})[:-1].encode(errors="replace")
+        stamp = at.isoformat(timespec="microseconds").removesuffix("+00:00")
+        # The keys are in order, and `sig` sorts between the halves. A lone surrogate becomes a question mark.
+        head = (
+            f'{{"agent_id":{self._agent_json},"at":"{stamp}Z","data":{_canonical(data)},'
+            f'"prev":"{self._prev}","run_id":{self._run_id_json},"seq":{self._seq}'
+        ).encode(errors="replace")
         tail = b',"type":"%b","v":1}' % type.encode()
         line = b'%b,"sig":"%b"%b' % (head, self._auditor.sign(CONTEXT + head + tail).hex().encode(), tail)
         self._seq, self._prev = self._seq + 1, sha256(line)

@@ -21,16 +21,16 @@ class Directory:
     folder: Path
     _writers: Writers = field(default_factory=Writers)
 
-    def path(self, run_id: str, *, content: bool = False) -> Path:
-        return self.folder / f"{run_id}.{'content' if content else 'jsonl'}"
+    def path(self, run_id: str) -> Path:
+        return self.folder / f"{run_id}.jsonl"
 
     async def append(
         self, run_id: str, lines: Sequence[bytes], position: int, *, content: bool = False, last: bool = False
     ) -> None:
-        path = self.path(run_id, content=content)
+        path = f"{self.folder}{os.sep}{run_id}.{'content' if content else 'jsonl'}"
         await self._writers.run(lambda: self._write(path, lines, not position, content), last=last)
 
-    def _write(self, path: Path, lines: Sequence[bytes], new: bool, erasable: bool) -> None:
+    def _write(self, path: str, lines: Sequence[bytes], new: bool, erasable: bool) -> None:
         check_folder(self.folder)
         new = new or (erasable and not os.path.lexists(path))
         write_durably(path, b"\n".join(lines) + b"\n", new=new)
