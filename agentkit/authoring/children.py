@@ -9,6 +9,7 @@ import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from agentkit.authoring.failures import failure
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.redaction import safe_name
 
@@ -38,6 +39,7 @@ _INHERITED = frozenset(
 )
 _TAIL_BYTES = 16_384
 _LONGEST_GRACE = 2.0
+_LAST_WORDS = 0.5  # Seconds between the end of a child and the end of its output, in either order.
 _START_FAILURES = {
     errno.ENOENT: (
         "was not found",
@@ -66,7 +68,7 @@ class _Tail(asyncio.Protocol):
 
 
 class Child:
-    """A running program, from `start_child`."""
+    """A running program, from `start_child`. Its `stdout` ends soon after it does, whoever holds the pipe."""
 
     def __init__(
         self, tree: ProcessTree, stdin: asyncio.StreamWriter, stdout: asyncio.StreamReader, tail: _Tail
@@ -91,6 +93,21 @@ class Child:
         await _within(0.1, self._tail.ended)  # A descendant may hold the pipe open.
         assert self._tree.returncode is not None
         return self._tree.returncode
+
+    async def ending(self) -> str:
+        """Once its output has ended, say how, as in "exited with status 3"."""
+        await _within(2 * _LAST_WORDS, self._tree.exited)
+        if self.returncode is None:
+            return "closed its output"
+        status = await self.wait()
+        return f"exited with status {status}" if status >= 0 else f"was ended by signal {-status}"
+
+    async def lost(self, name: str, output: str = "") -> AgentError:
+        """The error for an early end. `reveal()` has `output`, then the end of its standard error."""
+        message, hint = f"{name} {await self.ending()}", "error.reveal() has its output."
+        return failure(
+            "transport_failure", message, hint=hint, native=f"{output}\n{self.stderr_tail()}".strip()
+        )
 
     def stderr_tail(self) -> str:
         """The last 16 KiB of its standard error: outside text, for `native=` or `host.explain_timeout`."""
@@ -147,10 +164,23 @@ async def start_child(
         if not tree.pid:
             await child.wait()
             raise _not_started(words[0], tree.errno, child.stderr_tail() or os.strerror(tree.errno))
+        watcher = loop.create_task(_end_output(tree, output), name="agentkit child")
         try:
             yield child
         finally:
+            watcher.cancel()
             await _stop(child, tree, host.close_timeout)
+            await asyncio.wait([watcher])
+
+
+async def _end_output(tree: ProcessTree, output: asyncio.ReadTransport) -> None:
+    """A descendant may hold the pipe open. While a slow reader has it paused, it may hold the child's words."""
+    await tree.exited.wait()
+    while not output.is_closing():
+        flowing = output.is_reading()
+        await asyncio.sleep(_LAST_WORDS)
+        if flowing and output.is_reading():
+            output.close()
 
 
 async def _stop(child: Child, tree: ProcessTree, seconds: float) -> None:

@@ -70,7 +70,10 @@ class Peer:
             async with asyncio.timeout(self._settings.connect_timeout):
                 return await self.request(method, params, shape)
         hint = "Check that the command starts it in ACP mode, or raise connect_timeout."
-        raise AgentError("timeout", f"the agent did not answer {method}", hint=hint, native=self.output())
+        message = (
+            f"the agent timed out: it did not answer {method} within {self._settings.connect_timeout:g} s"
+        )
+        raise failure("remote_deadline_exceeded", message, hint=hint, native=self.output())
 
     async def request(self, method: str, params: dict[str, Any], shape: type[M]) -> M:
         try:
@@ -104,20 +107,13 @@ class Peer:
         return None
 
     async def _lost(self) -> AgentError:
-        if self._pipes and self._pipes.overflowed:
-            return failure("malformed_response", f"the agent sent a message of over {_LINE_MIB} MiB")
-        how = "closed its output"
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(1):
-                status = await self._child.wait()
-            how = f"exited with status {status}" if status >= 0 else f"was ended by signal {-status}"
-        return AgentError(
-            "integration",
-            f"the agent {how} before it answered",
-            detail="transport_failure",
-            hint="error.reveal() has its output.",
-            native=self.output(),
-        )
+        assert self._pipes
+        if self._pipes.overflowed:
+            hint = "Ask it for less at once."
+            return failure(
+                "malformed_response", f"the agent sent a message of over {_LINE_MIB} MiB", hint=hint
+            )
+        return await self._child.lost("the agent", self._pipes.stray)
 
 
 def parse(shape: type[M], data: Any) -> M:
@@ -125,7 +121,8 @@ def parse(shape: type[M], data: Any) -> M:
         return shape.model_validate(data)
     except ValidationError:
         problem = f"the agent sent a malformed {shape.__name__}"
-    raise failure("malformed_response", problem, native=dump_json(data).decode())
+    hint = "Check that command starts a current version of the program, in ACP mode."
+    raise failure("malformed_response", problem, hint=hint, native=dump_json(data).decode())
 
 
 def _refusal(method: str, exc: RequestError) -> AgentError:

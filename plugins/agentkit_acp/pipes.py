@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
-import math
-import time
 from typing import Any
 
 from agentkit.authoring import Child, dump_json, load_json
-
-_LAST_WORDS = 0.5
 
 
 class Pipes:
@@ -17,7 +12,6 @@ class Pipes:
 
     def __init__(self, child: Child) -> None:
         self._child = child
-        self._deadline = math.inf
         self.stray = ""
         self.overflowed = False
 
@@ -41,16 +35,8 @@ class Pipes:
         self._child.stdin.close()
 
     async def _line(self) -> bytes:
-        while time.monotonic() < self._deadline:
-            # A descendant may hold the pipe open after the child has exited.
-            if self._child.returncode is not None:
-                self._deadline = min(self._deadline, time.monotonic() + _LAST_WORDS)
-            try:
-                async with asyncio.timeout(_LAST_WORDS):
-                    return await self._child.stdout.readline()
-            except TimeoutError:
-                continue
-            except ValueError:
-                self.overflowed = True
-                break
-        return b""
+        try:
+            return await self._child.stdout.readline()
+        except ValueError:
+            self.overflowed = True
+            return b""

@@ -9,14 +9,14 @@ from urllib.parse import quote
 from acp import schema
 
 from agentkit import AgentError, Command, File, Message, RespondToApproval, RunSpec, Usage
-from agentkit.authoring import dump_json, failure, file_text, prompt_text, safe_name
+from agentkit.authoring import Meter, cannot_send, dump_json, failure, file_text, prompt_text, safe_name
 from agentkit_acp.peer import Peer, parse
-from agentkit_acp.updates import Updates, over_limit
+from agentkit_acp.updates import Updates
 
 CAPABILITIES = frozenset({"cancel", "respond_to_approval"})
 
 _UNFINISHED = {
-    "max_tokens": ("output_truncated", "the agent's answer was cut by its token limit"),
+    "max_tokens": ("output_truncated", "the reply was cut off by the token limit"),
     "max_turn_requests": ("incomplete_response", "the agent reached its own limit of model calls"),
     "refusal": ("content_filtered", "the agent refused to go on"),
     "cancelled": ("remote_cancelled", "the agent cancelled its work"),
@@ -28,7 +28,8 @@ class Session:
 
     def __init__(self, peer: Peer, spec: RunSpec) -> None:
         self._peer, self._spec = peer, spec
-        self._updates = Updates(spec)
+        self._meter = Meter(spec)
+        self._updates = Updates(spec, self._meter)
         self._id = ""
         self._model = "acp"
         self._working = False
@@ -54,7 +55,7 @@ class Session:
         # Only now: loading a session replays its past as updates.
         self._peer.listener = self._hear
         text = prompt_text(spec, with_history=not continued, with_instructions=True, skip_files=True)
-        for _ in range(spec.limits.turns):
+        while True:
             answer = await self._prompt(text, blocks)
             blocks = []
             if spec.run.conversation is not None and spec.session_id != self._id:
@@ -69,7 +70,6 @@ class Session:
             if await spec.accept(answer):
                 return answer
             text = spec.messages[-1].text
-        raise over_limit("the number of prompts to the agent", "turns")
 
     async def _continue(self) -> bool:
         peer, known = self._peer, self._spec.session_id
@@ -109,25 +109,19 @@ class Session:
         if takes.embedded_context and kind not in ("image", "audio"):
             resource = {"uri": f"attachment:{quote(name)}", "blob": data, "mimeType": file.media_type}
             return {"type": "resource", "resource": resource}
-        raise AgentError(
-            "unsupported",
-            f"this agent cannot be sent a file of type {safe_name(file.media_type)}",
-            detail="capability_not_supported",
-            phase="request",
-            hint="Put the file where the program can read it, and name it in the prompt.",
-        )
+        hint = "Put the file where the program can read it, and name it in the prompt."
+        raise cannot_send(f"a file of type {safe_name(file.media_type)}", hint)
 
     async def _prompt(self, text: str, blocks: list[dict[str, Any]]) -> str:
         # Agents run a prompt that begins with "/" as a command of their own.
         prompt = [{"type": "text", "text": f" {text}" if text.startswith("/") else text}, *blocks]
-        if len(dump_json(prompt)) > self._spec.limits.request_bytes:
-            raise over_limit("the prompt", "request_bytes")
+        self._meter.check_turn()
+        self._meter.check_size("request", len(dump_json(prompt)))
         self._working = True
         params = {"sessionId": self._id, "prompt": prompt}
         reply = await self._peer.request("session/prompt", params, schema.PromptResponse)
         self._working = False
-        if reply.usage:
-            self._spec.add_usage(self._model, _usage(reply.usage))
+        self._meter.add_turn(self._model, _usage(reply.usage) if reply.usage else None)
         if reply.stop_reason != "end_turn":
             raise _unfinished(*_UNFINISHED[reply.stop_reason], self._peer)
         return self._updates.take_answer()
@@ -167,7 +161,10 @@ class Session:
 
 
 def _unfinished(detail: str, message: str, peer: Peer) -> AgentError:
-    return failure(detail, message, hint="Check the program's own model and limits.", native=peer.output())
+    hint = "Check the program's own model and limits."
+    if detail == "output_truncated":
+        return AgentError("limit", message, detail=detail, hint=hint, native=peer.output())
+    return failure(detail, message, hint=hint, native=peer.output())
 
 
 def _usage(usage: schema.Usage) -> Usage:

@@ -6,8 +6,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentkit import AgentError, RunSpec, ToolCall, ToolResult
-from agentkit.authoring import dump_json
+from agentkit import RunSpec, ToolCall, ToolResult
+from agentkit.authoring import Meter, dump_json
 
 _DELTAS = {"agent_message_chunk": "text_delta", "agent_thought_chunk": "reasoning_delta"}
 
@@ -40,8 +40,8 @@ class _Activity:
 class Updates:
     """Works on plain JSON, so that a kind of update that the library does not know is still passed on."""
 
-    def __init__(self, spec: RunSpec) -> None:
-        self._spec = spec
+    def __init__(self, spec: RunSpec, meter: Meter) -> None:
+        self._spec, self._meter = spec, meter
         self._pieces: list[str] = []
         self._size = 0
         self._activities: dict[str, _Activity] = {}
@@ -75,13 +75,13 @@ class Updates:
 
     def _count(self, text: str) -> None:
         self._size += len(text.encode(errors="replace"))
-        if self._size > self._spec.limits.response_bytes:
-            raise over_limit("the agent's answer", "response_bytes")
+        self._meter.check_size("response", self._size)
 
     def _activity(self, fields: dict[str, Any]) -> _Activity:
         key = str(fields.get("toolCallId"))
         known = self._activities.get(key)
         if known is None or (known.finished and fields.get("sessionUpdate") == "tool_call"):
+            self._meter.take_tool_call()
             name = fields.get("name") or fields.get("title") or fields.get("kind") or "tool"
             known = self._activities[key] = _Activity(str(name))
             self._pieces, self._size = [], 0
@@ -102,11 +102,6 @@ class Updates:
                 activity.id, activity.output(), name=activity.name, is_error=status == "failed"
             )
             self._spec.emit("tool_finished", call=activity.started, result=result)
-
-
-def over_limit(what: str, limit: str) -> AgentError:
-    hint = f"To allow more, raise limits.{limit}."
-    return AgentError("limit", f"{what} is over the limit {limit}", detail=limit, hint=hint)
 
 
 def _new_id() -> str:

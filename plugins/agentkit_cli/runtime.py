@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import asyncio
 import codecs
 import contextlib
-import math
 import os
 import shutil
-import time
 from collections.abc import AsyncIterator
 
 from agentkit import AgentError, Command, Host, RunSpec
-from agentkit.authoring import Child, mask, prompt_text, safe_name, start_child
+from agentkit.authoring import Child, Meter, mask, prompt_text, safe_name, start_child
 from agentkit_cli.settings import Settings
 
 _LONGEST_ARGUMENT = 2**17 - 1  # Linux's limit, in bytes.
-_LAST_WORDS = 0.5
 
 
 class CommandRuntime:
@@ -47,8 +43,7 @@ class CommandRuntime:
         settings = self._settings
         prompt = prompt_text(spec, with_history=True, with_instructions=True)
         data = prompt.encode(errors="replace")
-        if len(data) > spec.limits.request_bytes:
-            raise _too_large("the prompt", "request_bytes")
+        Meter(spec).check_size("request", len(data))
         words = [*settings.command, *settings.args]
         if settings.prompt == "argument":
             words.append(_argument(data.decode(), options_ended=words[-1] == "--"))
@@ -73,10 +68,9 @@ class CommandSession:
         status = await self._child.wait()
         errors = self._child.stderr_tail()
         if status:
-            how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
             raise AgentError(
                 "integration",
-                f"the command {how}",
+                f"the command {await self._child.ending()}",
                 detail="command_failed",
                 hint="error.reveal() has its output.",
                 native=errors or output,
@@ -88,20 +82,11 @@ class CommandSession:
     async def _read_output(self) -> str:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         pieces: list[str] = []
-        room, deadline = self._spec.limits.response_bytes, math.inf
-        ended = False
+        meter, size, ended = Meter(self._spec), 0, False
         while not ended:
-            # A descendant may hold the pipe open after the command has exited.
-            if self._child.returncode is not None:
-                deadline = min(deadline, time.monotonic() + _LAST_WORDS)
-            ended, block = time.monotonic() > deadline, b""
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_LAST_WORDS):
-                    block = await self._child.stdout.read(room + 1)
-                ended = ended or not block
-            room -= len(block)
-            if room < 0:
-                raise _too_large("the command's output", "response_bytes")
+            block = await self._child.stdout.read(2**16)
+            size, ended = size + len(block), not block
+            meter.check_size("response", size)
             if text := decoder.decode(block, final=ended):
                 pieces.append(text)
                 self._spec.emit("text_delta", text=text)
@@ -116,8 +101,3 @@ def _argument(prompt: str, *, options_ended: bool) -> str:
         problem = "a prompt that is an argument must be under 128 KiB, history included, and hold no NUL"
         raise AgentError("invalid_input", problem, phase="request", hint="Set prompt to stdin.")
     return prompt
-
-
-def _too_large(what: str, limit: str) -> AgentError:
-    hint = f"To allow more, raise limits.{limit}."
-    return AgentError("limit", f"{what} is over the limit {limit}", detail=limit, hint=hint)

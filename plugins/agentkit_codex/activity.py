@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 
 from agentkit import RunSpec, ToolCall, ToolResult, Usage
-from agentkit.authoring import dump_json
+from agentkit.authoring import Meter, dump_json
 from agentkit_codex.connection import Json
-from agentkit_codex.failures import over_limit
 from agentkit_codex.threads import Thread
 
 _DELTAS = {
@@ -34,20 +33,19 @@ _COUNTS = {
 
 def new_call_id() -> str:
     """Codex's ids come from its model, which may repeat them."""
-    return f"codex_{os.urandom(12).hex()}"
+    return f"call_{os.urandom(12).hex()}"
 
 
 class Activity:
     """`calls` are the unfinished ones, by thread and item. Sub-agents' tools and usage count, but not their text."""
 
-    def __init__(self, spec: RunSpec, thread: Thread) -> None:
+    def __init__(self, spec: RunSpec, thread: Thread, meter: Meter) -> None:
         self.answer: str | None = None
         self.calls: dict[tuple[str, str], ToolCall] = {}
-        self._spec, self._thread = spec, thread
+        self._spec, self._thread, self._meter = spec, thread, meter
         self._turns: set[str] = set()
         self._totals: dict[str, Json] = {}
         self._streamed: dict[tuple[str, str], int] = {}
-        self._spent = {"tokens": 0, "turns": 0, "tool_calls": 0}
 
     def take(self, method: str, params: Json) -> None:
         own = params.get("threadId") == self._thread.id
@@ -56,7 +54,9 @@ class Activity:
         if method == "turn/started":
             self._turns.add(params["turn"]["id"])
         elif method == "item/started" and kind in ("agentMessage", "reasoning", *_TOOLS):
-            self._check_budget(is_tool=kind in _TOOLS)
+            self._meter.check_turn()
+            if kind in _TOOLS:
+                self._meter.take_tool_call()
 
         if own and method in _DELTAS:
             self._stream(_DELTAS[method], params["itemId"], params["delta"])
@@ -77,27 +77,17 @@ class Activity:
         answer, self.answer = self.answer, None
         return answer
 
-    def _check_budget(self, *, is_tool: bool) -> None:
-        for name in ("tokens", "turns", "tool_calls") if is_tool else ("tokens", "turns"):
-            if (limit := getattr(self._spec.limits, name)) is not None and self._spent[name] >= limit:
-                raise over_limit(name, limit)
-        self._spent["tool_calls"] += is_tool
-
     def _stream(self, event: str, item_id: str, text: str) -> None:
         size = self._streamed[event, item_id] = self._streamed.get((event, item_id), 0) + _size(text)
-        self._check_size(size)
+        self._meter.check_size("response", size)
         self._spec.emit(event, text=text)
 
     def _said(self, item: Json) -> None:
-        self._check_size(_size(item["text"]))
+        self._meter.check_size("response", _size(item["text"]))
         if not self._streamed.pop(("text_delta", item["id"]), 0) and item["text"]:
             self._spec.emit("text_delta", text=item["text"])
         if item.get("phase") != "commentary":
             self.answer = item["text"]
-
-    def _check_size(self, size: int) -> None:
-        if size > self._spec.limits.response_bytes:
-            raise over_limit("response_bytes", self._spec.limits.response_bytes)
 
     def _tool(self, thread_id: str, item: Json, *, finished: bool) -> None:
         name, arguments, results = _TOOLS[item["type"]]
@@ -127,9 +117,7 @@ class Activity:
         before, self._totals[params["threadId"]] = self._totals.get(params["threadId"]), total
         if params["turnId"] in self._turns and total != before:
             usage = Usage(requests=1, **{ours: last.get(theirs, 0) for ours, theirs in _COUNTS.items()})
-            self._spec.add_usage(self._thread.model, usage)
-            self._spent["tokens"] += usage.input_tokens + usage.output_tokens
-            self._spent["turns"] += 1
+            self._meter.add_turn(self._thread.model, usage)
 
 
 def _size(text: str) -> int:

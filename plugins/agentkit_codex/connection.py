@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 
 import agentkit
 from agentkit.authoring import Child, dump_json, load_json, start_child
-from agentkit_codex.failures import exited, malformed, refused
+from agentkit_codex.failures import malformed, refused
 from agentkit_codex.settings import Settings
 
 T = TypeVar("T")
 Json = dict[str, Any]
 
-_LAST_WORDS = 0.5  # Seconds between the end of the child and the end of its output, in either order.
+_LAST_WORDS = 0.5  # Seconds for the run to take in what Codex said before it ended.
 
 
 class Connection:
@@ -45,7 +45,6 @@ class Connection:
         try:
             async with self._group:
                 self.beside(self._read)
-                self.beside(self._watch)
                 result = await work()
                 for task in self._tasks:
                     task.cancel()
@@ -104,16 +103,10 @@ class Connection:
             elif (response := self._waiting.get(message.get("id", 0))) and not response.done():
                 response.set_result(message)
         await asyncio.sleep(_LAST_WORDS)
-        raise exited(self._child)
+        raise await self._child.lost("Codex")
 
     async def _line(self) -> bytes:
         try:
             return await self._child.stdout.readline()
         except ValueError as exc:  # Longer than the child's line limit.
             raise malformed(exc) from None
-
-    async def _watch(self) -> None:
-        """A descendant can hold the pipe open after the child has died."""
-        await self._child.wait()
-        await asyncio.sleep(_LAST_WORDS)
-        raise exited(self._child)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from agentkit import AgentError
-from agentkit.authoring import Child, classify_failure, dump_json, failure
+from agentkit.authoring import classify_failure, dump_json, failure
 
 _CHECK = "Check Codex's login and config.toml; error.reveal() has what it said."
 _DETAILS = {
@@ -52,11 +52,6 @@ def refused(method: str, error: Any) -> AgentError:
     return failure("bad_request", f"Codex refused {method}", hint=_CHECK, native=dump_json(error).decode())
 
 
-def exited(child: Child) -> AgentError:
-    what = "closed its output" if child.returncode is None else f"exited with status {child.returncode}"
-    return failure("transport_failure", f"Codex {what}", hint=_CHECK, native=child.stderr_tail())
-
-
 def malformed(cause: Exception) -> AgentError:
     hint = "Check that command starts a current version of Codex."
     return failure("malformed_response", "Codex's message could not be understood", hint=hint, native=cause)
@@ -64,8 +59,3 @@ def malformed(cause: Exception) -> AgentError:
 
 def no_answer() -> AgentError:
     return failure("incomplete_response", "Codex ended its turn without an answer", hint="Ask again.")
-
-
-def over_limit(name: str, limit: int) -> AgentError:
-    message, hint = f"the run has reached its limit {name}={limit}", f"To allow more, raise limits.{name}."
-    return AgentError("limit", message, detail=name, hint=hint)

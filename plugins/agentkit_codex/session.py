@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass, field
 
 from agentkit import AgentError, Command, InjectMessage, Message, RespondToApproval, RunSpec
+from agentkit.authoring import Meter, dump_json
 from agentkit_codex.activity import Activity
 from agentkit_codex.approvals import Approvals
 from agentkit_codex.connection import Connection, Json
@@ -34,6 +35,7 @@ class Session:
 
     def __init__(self, spec: RunSpec, connection: Connection, settings: Settings) -> None:
         self._spec, self._connection, self._settings = spec, connection, settings
+        self._meter = Meter(spec)
         self._approvals = Approvals(spec, connection, self._tell)
         self._unread: list[_Input] = []
         self._thread_id = ""
@@ -65,7 +67,7 @@ class Session:
         thread = await open_thread(self._connection, spec, self._settings)
         self._thread_id = thread.id
         self._unread.insert(0, _Input(thread.prompt))
-        activity = Activity(spec, thread)
+        activity = Activity(spec, thread, self._meter)
         while True:
             answer = await self._take_turn(thread, activity)
             if answer is not None:
@@ -83,6 +85,7 @@ class Session:
     async def _take_turn(self, thread: Thread, activity: Activity) -> str | None:
         """Start a turn with the first unread input, and follow it to its end."""
         connection, first = self._connection, self._unread[0]
+        self._meter.check_size("request", len(dump_json(first.parts)))
         started = await connection.request(
             "turn/start", threadId=thread.id, input=first.parts, clientUserMessageId=first.id
         )

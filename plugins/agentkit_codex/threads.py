@@ -7,8 +7,8 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from agentkit import AgentError, File, RunSpec
-from agentkit.authoring import dump_json, file_text, prompt_text
+from agentkit import File, RunSpec
+from agentkit.authoring import cannot_send, dump_json, file_text, prompt_text
 from agentkit_codex.connection import Connection, Json
 from agentkit_codex.failures import refused
 from agentkit_codex.settings import Settings
@@ -71,11 +71,6 @@ async def _instruct(connection: Connection, thread_id: str, instructions: str | 
 
 def _image(file: File) -> Json:
     if file.data is None or file.media_type not in _IMAGES:
-        raise AgentError(
-            "unsupported",
-            "Codex takes only text files and PNG, JPEG, GIF or WebP images, given as bytes",
-            detail="capability_not_supported",
-            phase="request",
-            hint="Put the file where Codex can read it, and name it in the prompt.",
-        )
+        hint = "Put the file where the program can read it, and name it in the prompt."
+        raise cannot_send("a file that is not text or a PNG, JPEG, GIF or WebP image, given as bytes", hint)
     return {"type": "image", "url": f"data:{file.media_type};base64,{base64.b64encode(file.data).decode()}"}

@@ -15,7 +15,7 @@ from mcp import Client, types
 
 from agentkit import AgentError, Host, ToolError
 from agentkit.authoring import failure, start_child
-from agentkit_mcp.failures import explain, innermost, is_refusal, too_slow
+from agentkit_mcp.failures import TOO_LARGE, explain, innermost, is_refusal, too_slow
 from agentkit_mcp.logs import silenced
 from agentkit_mcp.pipes import Pipes
 from agentkit_mcp.settings import Settings, header_secrets
@@ -169,7 +169,7 @@ class Connection:
             streams: Any
             if settings.command:
                 # Outside the mcp package's cancel scopes, which would cut the child's orderly end short.
-                command, cwd = [settings.command, *settings.args], settings.cwd or self._host.folder
+                command, cwd = [*settings.command, *settings.args], self._host.folder / (settings.cwd or "")
                 child = await stack.enter_async_context(
                     start_child(command, host=self._host, env=settings.env, cwd=cwd)
                 )
@@ -224,7 +224,8 @@ class Connection:
         listening.set()
 
     def _explain(self, exc: BaseException, exchange: Exchange) -> AgentError:
-        return explain(exc, status=exchange.status, lost=self._lost, native=self._native(exc))
+        lost = self._lost or (TOO_LARGE if exchange.too_large else None)
+        return explain(exc, status=exchange.status, lost=lost, native=self._native(exc))
 
     def _native(self, exc: BaseException) -> str:
         lines = [f"{type(each).__name__}: {each}" for each in (exc, exc.__cause__) if each]

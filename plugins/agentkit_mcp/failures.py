@@ -10,16 +10,18 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from agentkit import AgentError
 from agentkit.authoring import failure, safe_name
 
+TOO_LARGE = "sent a message of over 32 MiB"
+
 _CREDENTIALS = "Check the credentials in `headers`. Signing in through a browser is not supported."
 _STATUSES = {
     401: ("authentication_rejected", "rejected the credentials", _CREDENTIALS),
     403: ("permission_denied", "refused access", _CREDENTIALS),
-    429: ("rate_limited", "is limiting requests", None),
+    429: ("rate_limited", "is limiting requests", "Try again later."),
 }
 _CLASSES = {
     3: ("bad_request", "redirected the request, which was not followed", "Set `url` to the final address."),
     4: ("bad_request", "refused the request", "Check `url`; it often ends in /mcp or /sse."),
-    5: ("service_unavailable", "failed", None),
+    5: ("service_unavailable", "failed", "Try again later."),
 }
 
 
@@ -39,9 +41,11 @@ def is_refusal(exc: BaseException) -> bool:
 
 
 def explain(exc: BaseException, *, status: int | None, lost: str | None, native: str) -> AgentError:
-    hint = None
+    hint: str | None = "error.reveal() has what it said."
     if status:
         detail, what, hint = _STATUSES.get(status) or _CLASSES.get(status // 100, _CLASSES[5])
+    elif lost == TOO_LARGE:
+        detail, what, hint = "malformed_response", lost, "Ask it for less at once."
     elif is_refusal(exc):
         detail, what = "bad_request", "answered with an error"
     elif lost:

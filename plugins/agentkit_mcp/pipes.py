@@ -15,9 +15,9 @@ from mcp import types
 from mcp.shared.message import SessionMessage
 
 from agentkit.authoring import Child
+from agentkit_mcp.failures import TOO_LARGE
 
 _LOG_BYTES = 16_384
-_LAST_WORDS = 0.5
 
 
 class Pipes:
@@ -37,7 +37,6 @@ class Pipes:
         incoming, read_stream = anyio.create_memory_object_stream[SessionMessage | Exception]()
         async with incoming, read_stream, anyio.create_task_group() as tasks:
             tasks.start_soon(self._read, incoming)
-            tasks.start_soon(self._watch, incoming)
             yield read_stream, self
             tasks.cancel_scope.cancel()
 
@@ -66,22 +65,9 @@ class Pipes:
                         self._keep(line)
                         await asyncio.sleep(0)
             except ValueError:
-                self._on_lost("sent a message of over 32 MiB")
+                self._on_lost(TOO_LARGE)
                 return
-            with anyio.move_on_after(_LAST_WORDS):
-                await self.child.wait()
-            self._report_end()
-
-    async def _watch(self, incoming: MemoryObjectSendStream[Any]) -> None:
-        """A descendant may hold the output open after the server has died."""
-        await self.child.wait()
-        await asyncio.sleep(_LAST_WORDS)
-        self._report_end()
-        incoming.close()
-
-    def _report_end(self) -> None:
-        status = self.child.returncode
-        self._on_lost("closed its output" if status is None else f"exited with status {status}")
+            self._on_lost(await self.child.ending())
 
     def _keep(self, line: bytes) -> None:
         self._log += line

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -13,7 +11,7 @@ from pydantic import Field, SecretStr, WrapValidator, field_validator, model_val
 from pydantic_core import PydanticCustomError
 
 import agentkit
-from agentkit.authoring import Seconds, is_secret_name, safe_name
+from agentkit.authoring import ProgramSettings, Seconds, safe_name
 
 HeaderFunction = Callable[[agentkit.RunContext], Mapping[str, str] | Awaitable[Mapping[str, str]]]
 # Not a union, whose errors would speak of functions to someone who writes a file.
@@ -22,15 +20,14 @@ _Headers = Annotated[
 ]
 
 
-class Settings(agentkit.Settings):
+class Settings(ProgramSettings):
     """One MCP server: a `command` to start, or a `url` to connect to."""
 
-    command: str | None = Field(default=None, repr=False, description="The program that is the server.")
-    args: tuple[str, ...] = Field(default=(), repr=False, description="Its arguments. No shell reads them.")
-    env: dict[str, str] = Field(
-        default_factory=dict, repr=False, description="Added to its minimal environment."
+    command: tuple[str, ...] = Field(
+        default=(),
+        repr=False,
+        description="The program that is the server, or a list of it and its first arguments.",
     )
-    cwd: Path | None = Field(default=None, description="Its working folder; by default the config's.")
     url: str | None = Field(default=None, repr=False, description="The address of a running server.")
     headers: _Headers = Field(
         default_factory=dict,
@@ -44,17 +41,13 @@ class Settings(agentkit.Settings):
         default="auto", description="Prefer the versions before 2026-07-28 (legacy) or since (modern)."
     )
     resources: bool = Field(default=True, description="Offer a tool that reads the server's resources.")
+    disabled_tools: tuple[str, ...] = Field(
+        default=(), description="Never offered. Unlike with exclude, the server need not have them."
+    )
     timeout: Seconds = Field(default=120, description="Time for one call.")
     connect_timeout: Seconds = Field(default=50, description="Time for the server to start and answer.")
     list_timeout: Seconds = Field(default=10, description="Time for all the pages of the tool list.")
     max_sessions: int = Field(default=64, ge=1, description="Users' sessions that are kept open when idle.")
-
-    @field_validator("command", "args", "env", "url", mode="before")
-    @classmethod
-    def _as_text(cls, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: _text(item) for name, item in value.items()}
-        return [_text(item) for item in value] if isinstance(value, list | tuple) else _text(value)
 
     @field_validator("url")
     @classmethod
@@ -85,9 +78,7 @@ class Settings(agentkit.Settings):
     def secrets(self) -> Iterator[str]:
         if not callable(self.headers):
             yield from header_secrets(plain_headers(self.headers))
-        options = [*itertools.pairwise(self.args), *(word.partition("=")[::2] for word in self.args)]
-        yield from (v for k, v in options if re.fullmatch(r"--?[\w-]+", k) and is_secret_name(k))
-        yield from (value for name, value in self.env.items() if is_secret_name(name))
+        yield from super().secrets()
 
 
 def plain_headers(headers: Mapping[str, str | SecretStr]) -> dict[str, str]:
@@ -114,9 +105,7 @@ def header_problem(headers: object) -> str | None:
 
 
 def _text(value: Any) -> Any:
-    if isinstance(value, SecretStr):
-        return value.get_secret_value()
-    return str(value) if isinstance(value, Path) else value
+    return value.get_secret_value() if isinstance(value, SecretStr) else value
 
 
 def _is_url(text: str) -> bool:

@@ -91,11 +91,18 @@ class McpToolset:
             session.stale = True
             raise
         known = {tool.name: tool for tool in session.tools or ()}
+        disabled = set(self._settings.disabled_tools)
+        if session.tools is None:
+            for name in sorted(disabled - {each.name for each in listing.tools}):
+                _log.warning(
+                    "Toolset %s has no tool %s to disable", safe_name(self._host.name), safe_name(name)
+                )
         # A tool that runs only as a task cannot be called here.
         direct = [
             each
             for each in listing.tools
             if not (each.execution and each.execution.task_support == "required")
+            and each.name not in disabled
         ]
         tools = [self._tool(each, known.get(each.name)) for each in direct]
         session.tools = (*tools, self._reader) if listing.has_resources else tuple(tools)
@@ -144,8 +151,7 @@ class McpToolset:
             self._warn(error)
             ran = sent and not 300 <= (error.http_status or 0) < 500
             outcome = "The call may or may not have taken effect." if ran else "The call did not run."
-            text = f"Error: {error.message}. {outcome}"
-        raise ToolError(text)
+            raise ToolError(f"Error: {error.message}. {outcome}") from error
 
     def _warn(self, error: AgentError) -> None:
         _log.warning("Toolset %s: %s", safe_name(self._host.name), error.message)

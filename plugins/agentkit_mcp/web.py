@@ -6,7 +6,7 @@ import contextlib
 import contextvars
 import functools
 import ssl
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from agentkit.authoring import run_blocking
 
-_EVENT_BYTES = 32 * 2**20
+_MESSAGE_BYTES = 32 * 2**20
 
 
 @dataclass(slots=True)
@@ -25,6 +25,7 @@ class Exchange:
 
     status: int | None = None
     in_session: bool = False
+    too_large: bool = False
 
 
 # The mcp package sends each message in its sender's context.
@@ -47,7 +48,10 @@ class _Client(httpx2.AsyncClient):
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         posting = request.method == "POST"
         try:
-            response = await super().send(request, **options)
+            response = await super().send(request, **options | {"stream": True})
+            _cap(response)
+            if not options.get("stream"):
+                await response.aread()
         except httpx2.RequestError:
             if self.on_lost and posting:
                 self.on_lost("could not be reached")
@@ -58,6 +62,26 @@ class _Client(httpx2.AsyncClient):
         if self.on_lost and posting and response.is_error:
             self.on_lost("refused a message")
         return response
+
+
+def _cap(response: httpx2.Response) -> None:
+    """The mcp package bounds an event, but reads any other body whole. This counts it decompressed."""
+    if response.is_success and response.headers.get("content-type", "").lower().startswith(
+        "text/event-stream"
+    ):
+        return
+    blocks, exchange = response.aiter_bytes, _exchange.get(Exchange())
+
+    async def capped(chunk_size: int | None = None) -> AsyncGenerator[bytes, None]:
+        size = 0
+        async with contextlib.aclosing(blocks(chunk_size)) as stream:
+            async for block in stream:
+                if (size := size + len(block)) > _MESSAGE_BYTES:
+                    exchange.too_large = True
+                    raise httpx2.StreamError("The reply is too large.")
+                yield block
+
+    response.aiter_bytes = capped  # type: ignore[method-assign]
 
 
 @functools.cache
@@ -79,14 +103,14 @@ async def web_streams(
     if transport == "sse":
         client.on_lost = on_lost
         async with sse_client(
-            url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=_EVENT_BYTES
+            url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=_MESSAGE_BYTES
         ) as (incoming, outgoing):
             yield _Watched(incoming, on_lost), outgoing
     else:
         async with (
             client,
             streamable_http_client(
-                url, http_client=client, max_sse_event_size=_EVENT_BYTES, keep_open_on_network_error=True
+                url, http_client=client, max_sse_event_size=_MESSAGE_BYTES, keep_open_on_network_error=True
             ) as streams,
         ):
             yield streams

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentkit import AgentError, RunSpec, ToolCall, ToolResult, Usage
-from agentkit.authoring import classify_failure, dump_json, failure
+from agentkit.authoring import Meter, classify_failure, dump_json, failure
 
 _DELTAS = {"text": "text_delta", "reasoning": "reasoning_delta"}
 _CHECK_CONFIG = "Check OpenCode's own config and login, and the settings model and agent."
@@ -34,15 +34,14 @@ class _Reply:
 class Activity:
     """Follows a session and those of its subagents. `asked()` begins each prompt; `over` says it has ended."""
 
-    def __init__(self, spec: RunSpec, session_id: str) -> None:
-        self._spec, self._id = spec, session_id
+    def __init__(self, spec: RunSpec, session_id: str, meter: Meter) -> None:
+        self._spec, self._id, self._meter = spec, session_id, meter
         self._family = {session_id}
         self._models: dict[str, str] = {}  # by the id of each of this run's replies
         self._streaming: dict[str, str] = {}  # the type of each part, by its id
         self._finished: set[str] = set()
         self._calls: dict[tuple[str, str], ToolCall] = {}
         self._known: defaultdict[tuple[str, str], asyncio.Event] = defaultdict(asyncio.Event)
-        self._spent = {"turns": 0.0, "tokens": 0.0, "cost": 0.0}
         self.reply = _Reply()
         self.began, self.over = False, True
 
@@ -106,7 +105,7 @@ class Activity:
             self._models[info["id"]] = f"{info['providerID']}:{info['modelID']}"
             if info["sessionID"] == self._id and not info.get("summary"):
                 self.reply = _Reply(info["id"])
-            self._check_budget()
+            self._meter.check_turn()
         if info["id"] == self.reply.id:
             self.reply.finish, self.reply.error = info.get("finish"), info.get("error") or self.reply.error
 
@@ -132,10 +131,7 @@ class Activity:
 
     def _add(self, part_id: str, text: str) -> None:
         self.reply.size += len(text.encode(errors="replace"))
-        if self.reply.size > self._spec.limits.response_bytes:
-            message = "the response is larger than the limit response_bytes allows"
-            hint = "Raise limits.response_bytes if that size is expected."
-            raise AgentError("limit", message, phase="response", hint=hint)
+        self._meter.check_size("response", self.reply.size)
         if part_id in self.reply.texts:
             self.reply.texts[part_id].append(text)
         if text:
@@ -146,6 +142,7 @@ class Activity:
         if state["status"] == "pending":
             return False
         if new := key not in self._calls:
+            self._meter.take_tool_call()
             # A model may use a call's id again; a part's is unique.
             self._calls[key] = ToolCall(part["id"], part["tool"], state["input"])
             self._known[key].set()
@@ -171,16 +168,7 @@ class Activity:
             requests=1,
             cost=part["cost"] or None,  # It says 0 where it knows no price.
         )
-        self._spec.add_usage(self._models[part["messageID"]], usage)
-        self._spent["turns"] += 1
-        self._spent["tokens"] += usage.input_tokens + usage.output_tokens
-        self._spent["cost"] += part["cost"]
-
-    def _check_budget(self) -> None:
-        for name, spent in self._spent.items():
-            if (limit := getattr(self._spec.limits, name)) is not None and spent >= limit:
-                message = f"the run has reached its limit {name}={limit}"
-                raise AgentError("limit", message, detail=name, hint=f"To allow more, raise limits.{name}.")
+        self._meter.add_turn(self._models[part["messageID"]], usage)
 
 
 def _classified(error: Any) -> AgentError:
@@ -191,5 +179,5 @@ def _classified(error: Any) -> AgentError:
     else:
         status, detail = None, _ERRORS.get(error["name"])
     if detail is None:
-        return AgentError("integration", "OpenCode reported an error", hint=_CHECK_CONFIG, native=native)
+        return failure("turn_failed", "OpenCode could not finish its turn", hint=_CHECK_CONFIG, native=native)
     return failure(detail, hint=_CHECK_CONFIG, native=native, http_status=status)

@@ -11,7 +11,7 @@ import signal
 
 from agentkit import Host
 from agentkit.authoring import Child, start_child
-from agentkit_opencode.server import Server, exited
+from agentkit_opencode.server import Server
 from agentkit_opencode.settings import Settings
 from agentkit_opencode.tasks import Tasks
 
@@ -54,7 +54,7 @@ class Launcher:
         else:
             host.add_secret(password := secrets.token_urlsafe(32))
             login = {"OPENCODE_SERVER_USERNAME": settings.username, "OPENCODE_SERVER_PASSWORD": password}
-            command, cwd = [*settings.command, *_SERVE, *settings.args], settings.cwd or host.folder
+            command, cwd = [*settings.command, *_SERVE, *settings.args], host.folder / (settings.cwd or "")
             child = await stack.enter_async_context(
                 start_child(command, host=host, env=settings.env | login, cwd=cwd)
             )
@@ -74,8 +74,7 @@ async def _address(child: Child) -> str:
         output = output[-(2**16) :] + block
         if found := _LISTENING.search(output):
             return found[1].decode()
-    await child.wait()
-    raise exited(child, output.decode(errors="replace"))
+    raise await child.lost("OpenCode", output.decode(errors="replace"))
 
 
 async def _drain(child: Child) -> None:

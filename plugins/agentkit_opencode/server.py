@@ -30,16 +30,6 @@ def not_understood(native: BaseException | str) -> AgentError:
     return failure("malformed_response", "OpenCode's reply could not be understood", hint=hint, native=native)
 
 
-def exited(child: Child, output: str = "") -> AgentError:
-    return AgentError(
-        "integration",
-        f"OpenCode exited with status {child.returncode}",
-        detail="child_exited",
-        hint="Check its config. The next run starts it again.",
-        native=output + child.stderr_tail(),
-    )
-
-
 class Server:
     """One server. It is reached with no proxy, and no redirect is followed."""
 
@@ -99,7 +89,7 @@ class Server:
                 async with asyncio.timeout(1):
                     await self._child.wait()
             if self.gone:
-                return exited(self._child)
+                return await self._child.lost("OpenCode")
         hint = "Try again." if self._child else _CHECK_URL
         return failure("transport_failure", "the connection to OpenCode failed", hint=hint, native=cause)
 
@@ -127,7 +117,8 @@ class Server:
     async def block(self, response: aiohttp.ClientResponse, held: int) -> bytes:
         """The next bytes of a reply, of which the caller holds `held` already."""
         if held > _LARGEST:
-            raise AgentError("limit", "a message from OpenCode is over 128 MiB", phase="response")
+            hint = "Ask it for less at once."
+            raise failure("malformed_response", "OpenCode sent a message of over 128 MiB", hint=hint)
         try:
             return await response.content.readany()
         except (aiohttp.ClientError, OSError) as exc:

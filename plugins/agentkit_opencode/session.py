@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from agentkit import AgentError, Command, File, Host, RespondToApproval, RunSpec
-from agentkit.authoring import cannot_send, file_text, prompt_text
+from agentkit.authoring import Meter, cannot_send, dump_json, file_text, prompt_text
 from agentkit_opencode.activity import Activity
 from agentkit_opencode.launcher import Launcher
 from agentkit_opencode.permissions import Permissions
@@ -54,7 +54,8 @@ class Session:
         self._id, self._path, self._files = id, _path(id), files
         self._tasks, self._sends = Tasks(), Tasks()
         self._sending: asyncio.Task[Any] | None = None
-        self._activity = Activity(spec, id)
+        self._meter = Meter(spec)
+        self._activity = Activity(spec, id, self._meter)
         self._permissions = Permissions(spec, server, self._activity, self._tasks)
 
     async def intervene(self, command: Command) -> None:
@@ -100,6 +101,7 @@ class Session:
         if self._settings.model:
             provider, _, model = self._settings.model.partition("/")
             body["model"] = {"providerID": provider, "modelID": model}
+        self._meter.check_size("request", len(dump_json(body)))
         self._files = []
         self._activity.asked()
         # A cancel must not leave it unknown whether the prompt arrived.
@@ -157,7 +159,7 @@ def _files(spec: RunSpec) -> list[Any]:
             raise cannot_send("a file by URL", "Give its bytes, as with File.from_path().")
         if file_text(file) is None:
             if not file.media_type.startswith(("image/", "application/pdf")):
-                hint = "Put it in the project's folder, and name it in the prompt."
+                hint = "Put the file where the program can read it, and name it in the prompt."
                 raise cannot_send("a file that is not text, an image or a PDF", hint)
             url = f"data:{file.media_type};base64,{base64.b64encode(file.data).decode()}"
             parts.append(

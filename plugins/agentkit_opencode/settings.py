@@ -5,26 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
-import agentkit
-from agentkit.authoring import is_secret_name
+from agentkit.authoring import ProgramSettings, is_secret_name
 
 
-class Settings(agentkit.Settings):
+class Settings(ProgramSettings):
     """OpenCode: started from `command`, or already running at `url`."""
 
     command: tuple[str, ...] = Field(
         default=("opencode",), repr=False, description="The program, or a list of it and its first arguments."
     )
     args: tuple[str, ...] = Field(default=(), repr=False, description="More arguments for `opencode serve`.")
-    env: dict[str, str] = Field(
-        default_factory=dict, repr=False, description="Added to its minimal environment."
-    )
     cwd: Path | None = Field(
         default=None, description="The project's folder; by default the config's, or a running server's own."
     )
@@ -33,20 +29,6 @@ class Settings(agentkit.Settings):
     password: SecretStr | None = Field(default=None, description="The password of the server at url.")
     model: str | None = Field(default=None, description='OpenCode\'s "provider/model"; by default its own.')
     agent: str | None = Field(default=None, description='One of OpenCode\'s agents, such as "plan".')
-
-    @field_validator("command", "args", "env", "url", mode="before")
-    @classmethod
-    def _as_text(cls, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: _text(item) for name, item in value.items()}
-        return [_text(item) for item in value] if isinstance(value, list | tuple) else _text(value)
-
-    @field_validator("command", mode="before")
-    @classmethod
-    def _as_list(cls, value: Any) -> Any:
-        if not value:
-            raise _refuse("should name a program")
-        return value if isinstance(value, list | tuple) else [value]
 
     @field_validator("args")
     @classmethod
@@ -78,15 +60,9 @@ class Settings(agentkit.Settings):
         return self
 
     def secrets(self) -> Iterator[str]:
-        yield from (value for name, value in self.env.items() if is_secret_name(name))
+        yield from super().secrets()
         pairs = re.findall(r'"([\w-]+)"\s*:\s*"([^"]+)"', self.env.get("OPENCODE_CONFIG_CONTENT", ""))
         yield from (value for name, value in pairs if is_secret_name(name))
-
-
-def _text(value: Any) -> Any:
-    if isinstance(value, SecretStr):
-        return value.get_secret_value()
-    return str(value) if isinstance(value, Path) else value
 
 
 def _is_plain_url(text: str) -> bool:

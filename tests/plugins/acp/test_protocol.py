@@ -105,9 +105,27 @@ async def test_a_file_that_the_agent_does_not_take_is_unsupported():
 
 
 @pytest.mark.parametrize(
-    ("command", "seconds", "kind"), [("false", 50, "integration"), ("sort", 0.1, "timeout")]
+    ("command", "seconds", "detail"),
+    [("false", 50, "transport_failure"), ("sort", 0.1, "remote_deadline_exceeded")],
 )
-async def test_a_program_that_is_no_agent_fails_the_build(command, seconds, kind):
+async def test_a_program_that_is_no_agent_fails_the_build(command, seconds, detail):
     with pytest.raises(AgentError) as caught:
         await AgentBuilder("a").with_runtime("acp", command=command, connect_timeout=seconds).build()
-    assert caught.value.kind == kind
+    assert (caught.value.kind, caught.value.detail) == ("integration", detail)
+
+
+async def test_a_call_past_the_limit_ends_the_run_before_it_is_approved():
+    first = ("update", {"sessionUpdate": "tool_call", "toolCallId": "0", "status": "completed"})
+    builder = scripted([first, ASK, TELL]).with_approval("deny")
+    error = await error_of(builder.with_limits(tool_calls=1))
+    assert (error.kind, error.detail) == ("limit", "tool_calls")
+    async with builder.with_limits(tool_calls=2).build() as agent:
+        assert "reject_once" in (await agent.run("Hi")).output
+
+
+@pytest.mark.parametrize(("limit", "value"), [("tokens", 10), ("turns", 1), ("request_bytes", 5)])
+async def test_no_prompt_is_sent_past_a_limit(limit, value):
+    usage = {"inputTokens": 7, "outputTokens": 3, "totalTokens": 10}
+    turn = [("say", "Three"), ("result", {"stopReason": "end_turn", "usage": usage})]
+    error = await error_of(scripted(turn, [("say", "3")], output=list[int]).with_limits(**{limit: value}))
+    assert (error.kind, error.detail) == ("limit", limit)

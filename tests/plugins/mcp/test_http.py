@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import gzip
 import logging
 import socket
 from types import SimpleNamespace
@@ -227,3 +228,25 @@ async def test_the_probe_asks_the_server_and_keeps_the_same_tools(scripted):
         server.intercept = lambda *_: web.Response(status=503)
         with pytest.raises(AgentError, match="503"):
             await toolset.probe()
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+async def test_a_reply_of_over_32_mib_fails_its_call_alone(scripted, compressed):
+    def flood(request, body):
+        if body.get("method") == "tools/call" and server.count("tools/call") == 1:
+            result = {"content": [{"type": "text", "text": "x" * 2**25}]}
+            response = web.json_response({"jsonrpc": "2.0", "id": body["id"], "result": result})
+            if compressed:
+                return web.Response(
+                    body=gzip.compress(response.body, 1),
+                    content_type="application/json",
+                    headers={"Content-Encoding": "gzip"},
+                )
+            return response
+
+    server = await scripted()
+    server.intercept = flood
+    async with builder(url=server.url).build() as agent:
+        result = await call(agent, "public")
+        assert result.is_error and "over 32 MiB" in result.content
+        assert (await call(agent, "public")).content == "ran"

@@ -252,3 +252,10 @@ async def test_agents_close_out_of_order_from_other_tasks(raw, tmp_path):
 async def test_a_mistake_in_the_settings_is_named(settings, text):
     error = await failure(builder(**settings))
     assert error.kind == "invalid_config" and text in str(error)
+
+
+async def test_a_disabled_tool_need_not_exist(raw, caplog):
+    async with builder(**raw(), disabled_tools=["die", "gone"]).build() as agent:
+        names = {tool.name for tool in agent.tools}
+    assert "echo" in names and "die" not in names
+    assert "no tool gone to disable" in caplog.text

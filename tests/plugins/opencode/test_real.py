@@ -210,7 +210,9 @@ async def test_a_picture_is_sent_and_other_files_are_unsupported(builder, model)
         (Failure(401, "private words"), {}, "integration", "authentication_rejected"),
         (Say("private words", finish="length"), {}, "limit", "output_truncated"),
         (Say("private words", finish="content_filter"), {}, "integration", "content_filtered"),
-        (Say("private words"), {"response_bytes": 5}, "limit", None),
+        (Say("private words"), {"response_bytes": 5}, "limit", "response_bytes"),
+        (Say("private words"), {"request_bytes": 5}, "limit", "request_bytes"),
+        (shell("true"), {"tool_calls": 0}, "limit", "tool_calls"),
         (shell("true"), {"turns": 1}, "limit", "turns"),
     ],
 )
