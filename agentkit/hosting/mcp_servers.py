@@ -26,7 +26,7 @@ _BLOCKS = (("mcpServers",), ("servers",), ("mcp", "servers"), ("mcp.servers",))
 _PROJECT_FOLDERS = (".vscode", ".cursor", ".roo", ".gemini")
 _OURS = (
     *("command", "args", "env", "cwd", "url", "headers", "transport", "protocol", "resources", "settings"),
-    *("timeout", "connect_timeout", "list_timeout", "max_sessions", *TOOLSET_OPTIONS),
+    *("timeout", "connect_timeout", "list_timeout", "max_sessions", "disabled_tools", *TOOLSET_OPTIONS),
 )
 _RENAMED = {
     "type": "transport",
@@ -35,8 +35,8 @@ _RENAMED = {
     "httpUrl": "url",
     "tools": "include",
     "includeTools": "include",
-    "excludeTools": "exclude",
-    "disabledTools": "exclude",
+    "excludeTools": "disabled_tools",
+    "disabledTools": "disabled_tools",
 }
 _SWITCHES = {"disabled": True, "enabled": False}
 """Each key, and the value of it that turns a server off."""
@@ -203,7 +203,7 @@ def _toolset(server: Given, variables: _Variables, problems: list[AgentError]) -
         given, ours = _at(server, key), _RENAMED.get(key, key)
         if (value := _translate(given, ours, problems)) is None:
             continue
-        if ours == "exclude" and isinstance(value, list) and isinstance(words.get(ours), list):
+        if ours == "disabled_tools" and isinstance(value, list) and isinstance(words.get(ours), list):
             words[ours] = words[ours] + value
         elif words.setdefault(ours, value) != value:
             problems.append(given.problem(f"another key sets `{ours}` too; remove one of them"))
