@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Generic, Self, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, Unpack, overload
 
 from typing_extensions import TypeVar
 
-from agentkit.audit.auditor import Audits
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.messages import Prompt
 from agentkit.contracts.tools import Tool
@@ -22,6 +21,9 @@ from agentkit.run.options import CommonOptions, RunOptions, check_request
 from agentkit.run.parts import AgentParts
 from agentkit.run.run import Run
 from agentkit.run.state import RunState
+
+if TYPE_CHECKING:
+    from agentkit.audit.auditor import Audits
 
 T = TypeVar("T", default=str, covariant=True)
 U = TypeVar("U")
@@ -61,6 +63,8 @@ class Agent(Generic[T]):
     @property
     def audits(self) -> Audits:
         """The references to the last 256 journals, as `entries`, and the count of those `omitted`."""
+        from agentkit.audit.auditor import Audits
+
         return self._parts.auditor.audits if self._parts.auditor else Audits()
 
     def memory(self, *, user: str, tenant: str | None = None, scope: Scope = "user") -> Memory:

@@ -6,13 +6,12 @@ import copy
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Generic, Self, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, overload
 
 from typing_extensions import TypeVar
 
 from agentkit.build.agent import Agent
 from agentkit.build.assembly import assemble
-from agentkit.build.blocking import SyncAgent
 from agentkit.build.building import Building
 from agentkit.build.sharing import store_journals, store_only
 from agentkit.contracts.models import Model
@@ -20,6 +19,9 @@ from agentkit.contracts.tools import ApprovalPolicy, Tool
 from agentkit.hosting.config import AgentConfig, Given
 from agentkit.hosting.source import Source
 from agentkit.run.options import Instructions
+
+if TYPE_CHECKING:
+    from agentkit.build.blocking import SyncAgent
 
 T = TypeVar("T", default=str)
 
@@ -227,6 +229,8 @@ class AgentBuilder(Generic[T]):
 
     def build_sync(self) -> SyncAgent[T]:
         """The same, blocking."""
+        from agentkit.build.blocking import SyncAgent
+
         return SyncAgent(self.build())
 
     def _set(self, key: str, value: object) -> Self:
