@@ -66,12 +66,12 @@ class Database:
         assert self._connection
         return self._connection.execute(statement, values).fetchall()
 
-    def patiently(self, attempt: Callable[..., T], *arguments: object) -> T:
+    def patiently(self, attempt: Callable[[], T]) -> T:
         """Try again for as long as another connection is in the way. A busy attempt has changed nothing."""
         deadline = time.monotonic() + self._busy_timeout
         while True:
             try:
-                return attempt(*arguments)
+                return attempt()
             except (sqlite3.Error, Busy) as exc:
                 if not is_busy(exc) or time.monotonic() > deadline:
                     raise
@@ -80,7 +80,7 @@ class Database:
 
     def transact(self, work: Callable[..., T], *arguments: object, write: bool) -> T:
         """Call `work(self, *arguments)` in one transaction, patiently."""
-        return self.patiently(self._transact, work, arguments, write)
+        return self.patiently(lambda: self._transact(work, arguments, write))
 
     def _transact(self, work: Callable[..., T], arguments: tuple[object, ...], write: bool) -> T:
         assert self._connection
