@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
+import sys
+from types import ModuleType
 from typing import Any
 
 _FILE = "the config file of an agent or a team: YAML, TOML or JSON"
@@ -38,10 +41,22 @@ def parse(argv: list[str]) -> argparse.Namespace:
     return args
 
 
+def _load(module: str) -> ModuleType:
+    """Import a command's code. It lasts as long as the process, so the collector is spared searching it."""
+    if module in sys.modules or not gc.isenabled():
+        return importlib.import_module(module)
+    gc.disable()
+    try:
+        return importlib.import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _add_own_commands(commands: Any) -> None:
     def add(name: str, module: str, summary: str) -> argparse.ArgumentParser:
         def handler(args: argparse.Namespace) -> Any:
-            return getattr(importlib.import_module(f"agentkit.cli.{module}"), name)(args)
+            return getattr(_load(f"agentkit.cli.{module}"), name)(args)
 
         command: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
         command.set_defaults(handler=handler)
