@@ -14,7 +14,7 @@ from pydantic_core import PydanticCustomError
 # pydantic reads every installed package's entry points for its first schema, and fails once if any of them
 # is malformed. Let that one failure be this one.
 with contextlib.suppress(Exception):
-    pydantic.TypeAdapter(int)
+    pydantic.create_model("First")
 
 _UNITS = {"ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}
 _UNITS |= {"h": 3600, "hr": 3600, "hour": 3600, "d": 86400, "day": 86400}

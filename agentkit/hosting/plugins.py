@@ -20,7 +20,7 @@ from agentkit.contracts.hooks import GROUPS, Hooks, Host, hook_name
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.settings import Settings
 from agentkit.hosting.components import is_context_manager
-from agentkit.hosting.discovery import find_entry
+from agentkit.hosting.discovery import Entry, find_entry
 
 _DECORATE = "Make the hook an async generator under @agentkit.hookimpl and @contextlib.asynccontextmanager."
 
@@ -53,7 +53,10 @@ _checked: dict[tuple[str, str], Plugin] = {}
 
 def load_plugin(kind: str, name: str) -> Plugin:
     """Import the installed plugin of this name, and no other. This may block."""
-    entry = find_entry(kind, name)
+    return _load(kind, name, find_entry(kind, name))
+
+
+def _load(kind: str, name: str, entry: Entry) -> Plugin:
     point = entry.point
     try:
         target = point.load()
@@ -86,12 +89,13 @@ def load_plugin(kind: str, name: str) -> Plugin:
 
 
 async def load_plugin_in_time(kind: str, name: str, timeout: float) -> Plugin:
-    """The same, without holding up the event loop."""
-    module = sys.modules.get(find_entry(kind, name).point.module)
+    """As `load_plugin`, without holding up the event loop."""
+    entry = find_entry(kind, name)
+    module = sys.modules.get(entry.point.module)
     # Asking for a module that another thread is still importing would block until it is done.
     if module and not getattr(module.__spec__, "_initializing", False):
-        return load_plugin(kind, name)
-    plugin: Plugin = await import_in_time(timeout, load_plugin, kind, name)
+        return _load(kind, name, entry)
+    plugin: Plugin = await import_in_time(timeout, _load, kind, name, entry)
     return plugin
 
 

@@ -155,8 +155,8 @@ def _register_named_secrets(data: Any, annotation: Any, depth: int = 8) -> None:
     for name, value in data.items() if isinstance(data, Mapping) else ():
         fields = [model.model_fields[name] for model in _models_in(annotation) if name in model.model_fields]
         if isinstance(value, str):
-            typed = any("Secret" in str(field.annotation) for field in fields)
-            if typed or re.search(r"(?i)(api_?key|token|secret|password)$", str(name)):
+            named = re.search(r"(?i)(api_?key|token|secret|password)$", str(name))
+            if named or any("Secret" in str(field.annotation) for field in fields):
                 add_secret(value)
             elif "://" in value:
                 _register_url(value)
