@@ -15,6 +15,7 @@ from agentkit.contracts.usage import Usage
 
 _OPEN, _CLOSE = "<think>", "</think>"
 _MOST_PARTS = 10_000
+_NO_USAGE = Usage()
 
 
 def too_large(what: Literal["request", "response"]) -> AgentError:
@@ -72,7 +73,7 @@ class ReplyBuilder:
         self.request = request
         self.finish: Literal["stop", "length", "filtered"] | None = None
         self.ended = False
-        self.usage = Usage()
+        self.usage = _NO_USAGE
         self.size = 0
         self._emit = emit
         self._limit = request.limits.response_bytes
@@ -88,11 +89,13 @@ class ReplyBuilder:
 
     def text(self, piece: str, *, block: Hashable = None) -> None:
         """Add to the answer."""
-        self.count(len(piece) if piece.isascii() else utf8_size(piece))
-        if self._tag_state:
+        self.size += len(piece) if piece.isascii() else utf8_size(piece)
+        if self.size > self._limit:
+            raise too_large("response")
+        if self._tag_state and piece:
             piece = self._untag(piece)
         if piece:
-            self._block("text", block).buffer.write(piece)
+            (self._blocks.get(("text", block)) or self._block("text", block)).buffer.write(piece)
             self._emit(Delta(piece))
 
     def reasoning(self, piece: str, *, block: Hashable = None) -> None:
@@ -165,7 +168,7 @@ class ReplyBuilder:
         if not (self.finish or (self.ended and self._drafts and all(call.is_whole() for call in calls))):
             raise failure("incomplete_response")
         finish = self.finish or "stop"
-        if finish == "stop" and not all(call.name for call in calls):
+        if finish == "stop" and calls and not all(call.name for call in calls):
             raise failure("malformed_response", "the service sent a tool call with no name")
         held, state, self._held, self._tag_state = self._held, self._tag_state, "", ""
         if state == "inside":

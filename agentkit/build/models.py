@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import operator
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -49,6 +50,10 @@ class _Forbiddable:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
+
+    # Every call reads these two, and `__getattr__` is reached only after a failed lookup.
+    features = property(operator.attrgetter("_inner.features"))
+    vendor = property(operator.attrgetter("_inner.vendor"))
 
     async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
         if error := _refusal(self._name):

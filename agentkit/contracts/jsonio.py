@@ -47,7 +47,7 @@ def utf8_size(text: str) -> int:
 
 
 def _check_depth(value: Any, left: int) -> None:
-    if isinstance(value, dict | list):
+    if isinstance(value, (dict, list)):
         if not left:
             _refuse("deep nesting")
         for item in value.values() if isinstance(value, dict) else value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import functools
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
@@ -92,7 +93,7 @@ class ToolCall:
                 parsed = load_json(arguments) if arguments.strip() else None
             except ValueError:
                 parsed = arguments
-        if parsed is not None and not isinstance(parsed, Mapping):
+        if parsed is not None and not isinstance(parsed, (dict, Mapping)):
             parsed, malformed = None, arguments if isinstance(arguments, str) else dump_json(parsed).decode()
         object.__setattr__(self, "id", id)
         object.__setattr__(self, "name", name)
@@ -140,6 +141,7 @@ class Message:
     author: str | None = field(compare=False)
     usage: Usage | None = field(compare=False, repr=False)
     _derived: dict[Any, Any] = field(init=False, repr=False, compare=False)
+    _uses_tools: bool = field(init=False, repr=False, compare=False)
 
     def __init__(
         self,
@@ -152,17 +154,23 @@ class Message:
     ) -> None:
         if role not in ("system", "user", "assistant", "tool"):
             raise ValueError("a message's role is system, user, assistant or tool")
-        given = (parts,) if isinstance(parts, str) else parts
-        checked = tuple([Text(part) if isinstance(part, str) else part for part in given])
-        for part in checked:
-            if type(part) not in _PART_FIELDS:
-                raise TypeError(f"{type(part).__name__} is not a part of a message")
+        checked, uses_tools = [], False
+        for part in (parts,) if isinstance(parts, str) else parts:
+            kind = type(part)
+            if kind is ToolCall or kind is ToolResult:
+                uses_tools = True
+            elif kind not in _PART_FIELDS:
+                if not isinstance(part, str):
+                    raise TypeError(f"{kind.__name__} is not a part of a message")
+                part = Text(part)
+            checked.append(part)
         object.__setattr__(self, "role", role)
-        object.__setattr__(self, "parts", checked)
+        object.__setattr__(self, "parts", tuple(checked))
         object.__setattr__(self, "metadata", dict(metadata) if metadata else {})
         object.__setattr__(self, "author", author)
         object.__setattr__(self, "usage", usage)
         object.__setattr__(self, "_derived", {})
+        object.__setattr__(self, "_uses_tools", uses_tools)
 
     @classmethod
     def user(cls, text: Prompt) -> Message:
@@ -181,14 +189,14 @@ class Message:
             [
                 p.text if isinstance(p, Text) else p.content
                 for p in self.parts
-                if isinstance(p, Text | ToolResult)
+                if isinstance(p, (Text, ToolResult))
             ]
         )
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
         """The parts that ask for a tool."""
-        return tuple([part for part in self.parts if isinstance(part, ToolCall)])
+        return tuple([part for part in self.parts if isinstance(part, ToolCall)]) if self._uses_tools else ()
 
     def to_dict(self) -> dict[str, Any]:
         """Return the message as JSON data."""
@@ -253,13 +261,17 @@ def encode_once(values: Iterable[Any], encode: Callable[[Any], T]) -> list[T]:
 
     The result is kept on the value under `encode` itself, so pass a lasting function, not a new closure.
     """
-    encoded = []
-    for value in values:
-        try:
-            encoded.append(value._derived[encode])
-        except KeyError:
-            encoded.append(value._derived.setdefault(encode, encode(value)))
-    return encoded
+    return [value._derived.get(encode) or _derive(value, encode) for value in values]
+
+
+def _derive(value: Any, encode: Callable[[Any], T]) -> T:
+    derived: dict[Any, T] = value._derived
+    return derived[encode] if encode in derived else derived.setdefault(encode, encode(value))
+
+
+def with_tool_parts(messages: Iterable[Message]) -> Iterable[Message]:
+    """The messages that hold a call or a result. The others are passed over without reading their parts."""
+    return filter(operator.attrgetter("_uses_tools"), messages)
 
 
 def message_size(message: Message) -> int:
@@ -268,7 +280,7 @@ def message_size(message: Message) -> int:
 
 
 def _part_size(part: Part) -> int:
-    if isinstance(part, Text | Reasoning):
+    if isinstance(part, (Text, Reasoning)):
         return utf8_size(part.text)
     if isinstance(part, ToolCall):
         return utf8_size(part.name) + utf8_size(part.malformed or "") + len(dump_json(part.arguments))

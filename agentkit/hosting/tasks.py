@@ -25,7 +25,17 @@ class Outcome(NamedTuple):
 
 def spawn(name: str, function: Callable[..., Awaitable[Any]], *args: Any) -> asyncio.Task[Outcome]:
     """Start a task that raises nothing: a `SystemExit` in a bare task would stop the whole event loop."""
-    task = asyncio.get_running_loop().create_task(_capture(function, args), name=f"agentkit {name}")
+    return keep_alive(spawn_held(name, function, args))
+
+
+def spawn_held(
+    name: str, function: Callable[..., Awaitable[Any]], args: tuple[Any, ...]
+) -> asyncio.Task[Outcome]:
+    """`spawn`, for an owner that holds the task until it is done, or else passes it to `keep_alive`."""
+    return asyncio.get_running_loop().create_task(_capture(function, args), name=f"agentkit {name}")
+
+
+def keep_alive(task: asyncio.Task[Outcome]) -> asyncio.Task[Outcome]:
     _alive.add(task)
     task.add_done_callback(_alive.discard)
     return task
@@ -59,6 +69,21 @@ def must_pass(exc: BaseException) -> bool:
     if isinstance(exc, asyncio.CancelledError):
         return cancelling()
     return isinstance(exc, KeyboardInterrupt | GeneratorExit)
+
+
+def ending(task: asyncio.Future[Any]) -> asyncio.Future[None]:
+    """A future that is done when `task` is. Cancelling it does not cancel `task`."""
+    ended: asyncio.Future[None] = task.get_loop().create_future()
+
+    def wake(_: object) -> None:
+        if not ended.done():
+            ended.set_result(None)
+
+    if task.done():
+        wake(task)
+    else:
+        task.add_done_callback(wake)
+    return ended
 
 
 async def wait_for_all(tasks: Iterable[asyncio.Future[Any]], timeout: float | None = None) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.settings import Limits
@@ -13,6 +14,7 @@ UNLIMITED = Limits.model_construct()
 """With no limit on tokens or cost."""
 
 _Call = tuple[Usage, Pricer | None]
+_counts_of = operator.attrgetter(*COUNTS)
 
 
 def over_limit(name: str, limit: float, phase: str, what: str = "the run has reached") -> AgentError:
@@ -74,8 +76,9 @@ class Budget:
 
 
 def _total(calls: list[_Call], by_model: dict[str, Usage]) -> Usage:
-    counts = {name: sum([getattr(usage, name) for usage, _ in calls]) for name in COUNTS}
-    return with_lazy_cost({**counts, "by_model": by_model}, functools.partial(_cost, calls))
+    sums = map(sum, zip(*[_counts_of(usage) for usage, _ in calls], strict=True))
+    counts = dict(zip(COUNTS, sums, strict=False), by_model=by_model)
+    return with_lazy_cost(counts, functools.partial(_cost, calls))
 
 
 def _cost(calls: list[_Call]) -> float | None:

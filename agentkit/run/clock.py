@@ -11,7 +11,8 @@ class Clock:
     """It stands still until `start()`, and while all of the run's work waits for a person."""
 
     def __init__(self, seconds: float, expire: Callable[[], None]) -> None:
-        self._left, self._expire = seconds, expire
+        self._left = seconds
+        self._expire: Callable[[], None] | None = expire
         self._on = False
         self._busy = 0
         self._timer: asyncio.TimerHandle | None = None
@@ -25,13 +26,14 @@ class Clock:
         self.count(1)
 
     def stop(self) -> None:
-        self._on = False
+        """For good."""
+        self._expire = None
         self.count(0)
 
     def count(self, change: int) -> None:
         """Note that more or fewer of the run's tasks are at work."""
         self._busy += change
-        if self._on and self._busy > 0:
+        if self._on and self._busy > 0 and self._expire:
             self._timer = self._timer or asyncio.get_running_loop().call_later(self._left, self._expire)
         elif self._timer:
             self._left = self.left

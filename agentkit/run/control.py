@@ -39,7 +39,8 @@ class Control:
 
     async def settle(self) -> None:
         """Let a command that is being accepted as the run ends have its record first."""
-        await wait_for_all(self._on_the_way, _LONGEST_WAIT)
+        if self._on_the_way:
+            await wait_for_all(self._on_the_way, _LONGEST_WAIT)
 
     async def take(self, command: Command) -> None:
         check_command(command)

@@ -10,7 +10,7 @@ from typing import Any
 
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, did_you_mean
-from agentkit.contracts.events import EVENTS, AnyEvent
+from agentkit.contracts.events import EVENTS, AnyEvent, ReasoningDelta, TextDelta
 from agentkit.contracts.redaction import safe_name
 
 _REPORTED = {name: kind for name, kind in EVENTS.items() if name not in ("started", "intervened", "stopped")}
@@ -41,6 +41,12 @@ class Feed:
             self.relay(
                 kind(run.run_id, run.agent, run.attempt, len(self.events), datetime.now(UTC), **fields)
             )
+
+    def add_delta(self, kind: type[TextDelta | ReasoningDelta], text: str) -> None:
+        """`add`, for the events that come by the thousand."""
+        if self.watched:
+            run = self._run
+            self.relay(kind(run.run_id, run.agent, run.attempt, len(self.events), datetime.now(UTC), text))
 
     def relay(self, event: AnyEvent) -> None:
         """Add an event that is stamped already."""

@@ -15,7 +15,7 @@ from agentkit.contracts.messages import File, Message, ToolResult, encode_once, 
 from agentkit.contracts.models import FEATURES, Delta, Model, ModelRequest, ModelResponse, request_size
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.settings import ModelSettings
-from agentkit.contracts.usage import COUNTS, Usage
+from agentkit.contracts.usage import Usage
 from agentkit.hosting.components import Component
 from agentkit.hosting.tasks import must_pass
 from agentkit.run.budget import Budget, over_limit
@@ -24,6 +24,7 @@ from agentkit.run.prices import Pricer, pricer, table_is_loaded
 # Where a model does not say how large an allowance it takes. Servers refuse one above their cap.
 _SAFE_ALLOWANCE = 4096
 _FAILED = Usage(requests=1)
+_NEEDED_BY_SOME = frozenset({"tools", "images", "documents"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +89,8 @@ class Metered:
 
         def watch(delta: Delta) -> None:
             nonlocal room
-            room -= utf8_size(delta.text)
+            text = delta.text
+            room -= len(text) if text.isascii() else utf8_size(text)
             if room < 0:
                 raise too_large()
             if live:
@@ -123,7 +125,7 @@ class Metered:
         return response
 
     def _clamp(self, request: ModelRequest) -> ModelRequest:
-        asked = [cap for cap in (request.limits.output_tokens, request.settings.max_tokens) if cap]
+        asked = [*filter(None, (request.limits.output_tokens, request.settings.max_tokens))]
         left = self._budget.tokens_left()
         if left and (
             asked or left < (getattr(self._chosen.model, "max_output_tokens", None) or _SAFE_ALLOWANCE)
@@ -141,7 +143,7 @@ class Metered:
     def _check_usable(self, request: ModelRequest) -> None:
         if self._chosen.component:
             self._chosen.component.get()
-        if not self._chosen.features >= {"tools", "images", "documents"}:
+        if not self._chosen.features >= _NEEDED_BY_SOME:
             needed = set().union(*encode_once(request.messages, _needs))
             self._chosen.require(needed | {"tools"} if request.tools else needed)
 
@@ -161,9 +163,20 @@ def checked_response(response: Any) -> ModelResponse:
 
 def _counted(usage: Usage) -> Usage:
     """A count below zero would give budget back."""
-    counts = {name: max(0, int(getattr(usage, name) or 0)) for name in COUNTS} | {"requests": 1}
-    cost = None if usage.cost is None or not math.isfinite(usage.cost) else max(0.0, float(usage.cost))
-    return Usage(**counts, cost=cost, by_model={})
+    cost = usage.cost
+    return Usage(
+        _count(usage.input_tokens),
+        _count(usage.output_tokens),
+        _count(usage.cached_tokens),
+        _count(usage.reasoning_tokens),
+        requests=1,
+        cost=None if cost is None or not math.isfinite(cost) else max(0.0, float(cost)),
+        cache_write_tokens=_count(usage.cache_write_tokens),
+    )
+
+
+def _count(tokens: int) -> int:
+    return max(0, int(tokens)) if tokens else 0
 
 
 def _needs(message: Message) -> set[str]:

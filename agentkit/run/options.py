@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 from agentkit.contracts.commands import RespondToApproval
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, combine, did_you_mean
-from agentkit.contracts.messages import File, Message, Text, ToolCall, ToolResult
+from agentkit.contracts.messages import File, Message, Text, ToolCall, ToolResult, with_tool_parts
 from agentkit.contracts.models import Model
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.settings import Limits, ModelSettings, Settings
@@ -132,7 +132,7 @@ def check_request(prompt: object, options: RunOptions, agent: AgentParts) -> Run
             hint="Use resume().",
         )
     own_limits = _changed(limits, options.get("limits"), "limits")
-    for name in _AGENT_WIDE:
+    for name in () if own_limits is limits else _AGENT_WIDE:
         if getattr(own_limits, name) != getattr(limits, name):
             raise invalid_input(
                 f"limits.{name}: belongs to the agent, not to one run", hint="Use with_limits()."
@@ -169,6 +169,8 @@ def _output(given: Any) -> Output | None:
 
 def _check_pairs(history: Sequence[Message]) -> None:
     """Servers refuse a call without its result, or the reverse, and do not say where it is."""
+    if not any(with_tool_parts(history)):
+        return
     hint = "Pass whole runs: result.messages, or error.partial."
     unanswered: dict[str, list[int]] = {}
     for index, message in enumerate(history):
@@ -186,8 +188,10 @@ def _check_pairs(history: Sequence[Message]) -> None:
 def _as_message(prompt: Any) -> Message:
     if isinstance(prompt, Message) and prompt.role == "user":
         message = prompt
+    elif isinstance(prompt, str):
+        message = Message("user", prompt)
     else:
-        parts = prompt if isinstance(prompt, list | tuple) else [prompt]
+        parts = prompt if isinstance(prompt, (list, tuple)) else [prompt]
         if not all(isinstance(part, str | Text | File) for part in parts):
             raise invalid_input("a prompt should be text, or a list of text and File parts")
         message = Message("user", parts)

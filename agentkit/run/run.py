@@ -12,7 +12,7 @@ from agentkit.contracts.commands import Command
 from agentkit.contracts.errors import AgentError, classify
 from agentkit.contracts.events import AnyEvent
 from agentkit.contracts.messages import Message
-from agentkit.hosting.tasks import Outcome, must_pass, outcome, see_through, spawn, wait_for_all
+from agentkit.hosting.tasks import Outcome, ending, must_pass, outcome, see_through, spawn, wait_for_all
 from agentkit.run.admission import Admission, Ticket
 from agentkit.run.control import Control
 from agentkit.run.ending import RunResult, conclude
@@ -65,7 +65,7 @@ class Run(Generic[T]):
     async def aclose(self) -> None:
         """End the run if it is unfinished, and wait until none of its work is active."""
         self._scope.cancel("it was closed before it finished")
-        if self._task:
+        if self._task and not self._task.done():
             await see_through(self._task, patient=self._ticket not in self._admission.enclosing())
 
     async def intervene(self, command: Command) -> None:
@@ -131,7 +131,7 @@ class Run(Generic[T]):
 
     async def _supervise(self) -> RunResult[T]:
         try:
-            await asyncio.shield(self._scope.verdict)
+            await ending(self._scope.verdict)
         except asyncio.CancelledError:  # The event loop is shutting down.
             self._scope.cancel("its task was cancelled")
         try:
@@ -140,3 +140,4 @@ class Run(Generic[T]):
         finally:
             self._state.feed.close()
             self._ticket.leave()
+            self._state.loosen()

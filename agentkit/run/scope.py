@@ -7,8 +7,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from agentkit.contracts.errors import AgentError
+from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.settings import Limits
-from agentkit.hosting.tasks import Outcome, spawn, wait_for_all
+from agentkit.hosting.tasks import Outcome, keep_alive, spawn_held, wait_for_all
 from agentkit.run.clock import Clock
 
 _GRACE = 1.0
@@ -30,7 +31,7 @@ class Scope:
     def spawn(self, label: str, function: Callable[..., Awaitable[Any]], *args: Any) -> asyncio.Task[Outcome]:
         """Start a task that ends with the run."""
         self.check_live()
-        task, starter = spawn(label, function, *args), asyncio.current_task()
+        task, starter = spawn_held(label, function, args), asyncio.current_task()
         self._tasks[task] = (label, starter if starter in self._tasks else None)
         task.add_done_callback(self._tasks.pop)
         return task
@@ -61,6 +62,10 @@ class Scope:
 
     async def drain(self) -> list[AgentError]:
         """Wait for the tasks, within `close_timeout`. Return an error for each that is given up."""
+        if not self._tasks:
+            return []
+        for task in self._tasks:  # One that is given up outlives this scope.
+            keep_alive(task)
         left = self._limits.close_timeout
         if self._unwinding:
             # A second cancellation would break off their cleanup, so they get a moment to finish it first.
@@ -70,7 +75,7 @@ class Scope:
             for task in self._unwinding:
                 task.cancel()
         await wait_for_all(self._tasks, left)
-        return [_given_up(label) for task, (label, _) in self._tasks.items() if not task.done()]
+        return [_given_up(safe_name(label)) for task, (label, _) in self._tasks.items() if not task.done()]
 
     def _time_out(self) -> None:
         message, hint = (

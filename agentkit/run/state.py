@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import weakref
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, classify
 from agentkit.contracts.events import Intervened, MessageAdded, Started
 from agentkit.contracts.jsonio import dump_json
-from agentkit.contracts.messages import Message, ToolCall
+from agentkit.contracts.messages import Message, ToolCall, with_tool_parts
 from agentkit.contracts.models import ModelRequest, ModelResponse
 from agentkit.contracts.settings import Limits
 from agentkit.contracts.tools import Tool
@@ -85,7 +86,7 @@ class RunState:
         self._lead: tuple[Message, ...] = ()
         self._turns: Turns | None = None
         self._past: Past | None = None
-        self._tool_runner = ToolRunner(self, {})
+        self._tool_runner = ToolRunner(self)
 
     @property
     def limits(self) -> Limits:
@@ -97,7 +98,7 @@ class RunState:
 
     @property
     def open_calls(self) -> Sequence[ToolCall]:
-        return open_calls(self.messages)
+        return open_calls(using) if (using := list(with_tool_parts(self.messages))) else ()
 
     @property
     def session_id(self) -> str | None:
@@ -114,11 +115,17 @@ class RunState:
     def begin(self) -> None:
         self.feed.add(Started, {})
         if auditor := self.agent.auditor:
-            self.trail = Trail(
-                auditor, self.run, self.request.prompt, lambda error: self.scope.end(error=error)
-            )
+            scope = self.scope
+            self.trail = Trail(auditor, self.run, self.request.prompt, lambda error: scope.end(error=error))
             self.trail.started |= {"conversation": self.keeper.key} if self.keeper.key else {}
             self.trail.started |= self.labels
+
+    def loosen(self) -> None:
+        """Weaken the parts' references back, so that an ended run is freed as soon as nobody holds it."""
+        weak = weakref.proxy(self)
+        for part in (self.keeper, self.steering, self.approvals, self._tool_runner, self._turns, self._past):
+            if part:
+                part._state = weak
 
     def emit(self, type: str, /, **fields: Any) -> None:
         self.feed.emit(type, **fields)
@@ -148,7 +155,7 @@ class RunState:
                     await each.require_price(self.request.settings, "run")
             self._turns = Turns(self, models)
         tools = await self.agent.catalog.for_run(self.run, options.get("tools"))
-        self.tools, self._tool_runner = tuple(tools.values()), ToolRunner(self, tools)
+        self.tools, self._tool_runner.tools = tuple(tools.values()), tools
         self.instructions = await self._read_instructions()
         self._lead = (Message("system", self.instructions),) if self.instructions else ()
         if not prompt:  # Last, so that a wrong option uses up no decision and leaves the run suspended.
@@ -178,7 +185,7 @@ class RunState:
         if not self.concluded:
             add_message(self.messages, message)
             self.keeper.note("message", message=message)
-            if report:
+            if report and self.feed.watched:
                 self.feed.add(MessageAdded, {"message": message})
         return message
 
@@ -227,7 +234,7 @@ class RunState:
         """Make the messages end with the answer, also where a runtime or a middleware has not recorded one."""
         if not self.messages and self.request.prompt:
             await open_run(self, self.request.prompt)
-        for call in open_calls(self.messages):  # No provider takes a history that has one.
+        for call in self.open_calls:  # No provider takes a history that has one.
             self.add(result_message(self._tool_runner.last_word(call)))
         last = self.messages[-1] if self.messages else None
         if self.farewell and not (last and last.metadata == self.farewell.metadata):
@@ -262,6 +269,8 @@ class RunState:
     async def _read_instructions(self) -> str | None:
         given = self.request.options.get("instructions")
         text: Any = self.agent.instructions if given is None else given
+        if text is None or type(text) is str:
+            return text
         try:
             text = text(self.run) if callable(text) else text
             text = await text if inspect.isawaitable(text) else text

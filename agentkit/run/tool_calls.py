@@ -61,7 +61,9 @@ def cut(result: ToolResult, limit: int) -> ToolResult:
 
 def detached(call: ToolCall) -> ToolCall:
     """A copy for someone else's hands: changing its arguments changes neither what runs nor what is kept."""
-    return replace(call, arguments=copy_json(call.arguments))
+    return ToolCall(
+        call.id, call.name, copy_json(call.arguments), malformed=call.malformed, opaque=call.opaque
+    )
 
 
 def error_result(call: ToolCall, text: str) -> ToolResult:
@@ -76,8 +78,8 @@ def result_of(call: ToolCall, value: Any) -> ToolResult:
     """Text goes to the model as it is, files as files, and all else as JSON."""
     if isinstance(value, str):
         return ToolResult(call.id, value, name=call.name)
-    parts = value if isinstance(value, list | tuple) else (value,)
-    if not any(isinstance(part, File | Text) for part in parts):
+    parts = value if isinstance(value, (list, tuple)) else (value,)
+    if not any(isinstance(part, (File, Text)) for part in parts):
         return ToolResult(call.id, dump_json(value).decode(), name=call.name)
     texts = [
         p.text if isinstance(p, Text) else result_of(call, p).content

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import functools
 from collections.abc import Awaitable, Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,10 +12,9 @@ from agentkit.contracts.context import ToolContext
 from agentkit.contracts.errors import AgentError, EndRun, classify
 from agentkit.contracts.events import MessageAdded, ToolFinished, ToolStarted
 from agentkit.contracts.messages import Message, ToolCall, ToolResult
-from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.tools import ApprovalPolicy, Tool
 from agentkit.conversations.transcript import OUTCOME_UNKNOWN
-from agentkit.hosting.tasks import must_pass, outcome, wait_for_all
+from agentkit.hosting.tasks import ending, must_pass, outcome, wait_for_all
 from agentkit.run.approvals import Suspended
 from agentkit.run.middleware import around
 from agentkit.run.tool_calls import (
@@ -41,8 +39,9 @@ if TYPE_CHECKING:
 class ToolRunner:
     """Answers the calls of one run."""
 
-    def __init__(self, state: RunState, tools: Mapping[str, Tool]) -> None:
-        self._state, self._tools = state, tools
+    def __init__(self, state: RunState) -> None:
+        self._state = state
+        self.tools: Mapping[str, Tool] = {}
         self._slots = asyncio.Semaphore(state.limits.parallel_tools)
         self._answered: dict[str, Message | None] = {}
 
@@ -53,12 +52,9 @@ class ToolRunner:
         # Each call counts for the clock in place of this task, and the last to finish hands it back.
         unfinished = {call.id for call in calls}
         state.scope.clock.count(len(unfinished) - 1)
-        tasks = [
-            state.scope.spawn(f"tool {safe_name(call.name)}", self._answer, call, unfinished)
-            for call in calls
-        ]
+        tasks = [state.scope.spawn(self._label(call), self._answer, call, unfinished) for call in calls]
         for call, task in zip(calls, tasks, strict=True):
-            await asyncio.wait([task])
+            await ending(task)
             if call.id not in self._answered:  # A tool may cancel its own task, and still answer.
                 outcome(task).unwrap()
             if message := self._answered.pop(call.id):
@@ -90,6 +86,10 @@ class ToolRunner:
         """The result of a call whose run has ended around it."""
         return error_result(call, OUTCOME_UNKNOWN if call.id in self._state.started else NOT_RUN)
 
+    def _label(self, call: ToolCall) -> str:
+        """A name that no tool has is the model's own text."""
+        return f"tool {call.name}" if call.name in self.tools else "an unknown tool"
+
     async def _answer(self, call: ToolCall, unfinished: set[str]) -> None:
         state = self._state
         try:
@@ -109,9 +109,13 @@ class ToolRunner:
     async def _outcome(self, call: ToolCall) -> Finished:
         state = self._state
         context = tool_context(state.run, call, state.origin, state.feed)
-        finished = refusal(call, self._tools, cut_off=call.id in state.started)
-        finished = finished or await self._denial(call, self._tools[call.name], context)
-        with state.scope.clock.idle() if self._slots.locked() else contextlib.nullcontext():
+        finished = refusal(call, self.tools, cut_off=call.id in state.started)
+        if not finished and self._is_guarded(call, self.tools[call.name]):
+            finished = await self._denial(call, self.tools[call.name], context)
+        if self._slots.locked():
+            with state.scope.clock.idle():
+                await self._slots.acquire()
+        else:
             await self._slots.acquire()
         try:
             await state.steering.hold()
@@ -123,13 +127,22 @@ class ToolRunner:
             await state.keeper.save()
             state.scope.check_live()
             state.started.add(call.id)
-            return await self._run(call, self._tools[call.name], context)
+            return await self._run(call, self.tools[call.name], context)
         finally:
             self._slots.release()
 
     def _policy(self, tool: Tool) -> ApprovalPolicy | None:
         general = self._state.agent.approval
         return general if tool.approval is None or general == "deny" else tool.approval
+
+    def _is_guarded(self, call: ToolCall, tool: Tool) -> bool:
+        """Whether a policy or a person has a say in this call."""
+        approvals = self._state.approvals
+        return (
+            self._policy(tool) not in (None, "allow")
+            or call.id in approvals.asked
+            or call.id in approvals.decided
+        )
 
     async def _denial(self, call: ToolCall, tool: Tool, context: ToolContext) -> Finished | None:
         try:
@@ -152,15 +165,16 @@ class ToolRunner:
             return recorded[0] if recorded and not middleware else returned(call, value)
 
         async def invoke(asked: ToolCall) -> Any:
-            guarded = self._policy(tool) not in (None, "allow") or call.id in self._state.approvals.asked
-            if asked.name != call.name or (guarded and asked.arguments != call.arguments):
+            if asked.name != call.name or (
+                asked.arguments != call.arguments and self._is_guarded(call, tool)
+            ):
                 raise AgentError(
                     "denied", "a middleware changed the tool, or arguments that had been approved"
                 )
-            run = functools.partial(tool.call, asked.arguments, context)
             if trail := self._state.trail:
+                run = functools.partial(tool.call, asked.arguments, context)
                 return await trail.tool_call(asked, lambda: _rereadable(run()), for_journal)
-            return await run()
+            return await tool.call(asked.arguments, context)
 
         step = around(middleware, "around_tool", invoke, context)
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -11,12 +12,12 @@ from typing import TYPE_CHECKING
 from agentkit.audit.trail import Audited
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.events import ReasoningDelta, TextDelta
-from agentkit.contracts.messages import Message, Reasoning, ToolCall
+from agentkit.contracts.messages import Message, Reasoning, ToolCall, with_tool_parts
 from agentkit.contracts.models import Delta, Model, ModelRequest, ModelResponse
 from agentkit.run.metering import ChosenModel, Metered
 from agentkit.run.middleware import WithMiddleware
 from agentkit.run.output_tool import OutputTool
-from agentkit.run.retries import PATIENCE_BEFORE_FALLBACK, Fallback, Retrying
+from agentkit.run.retries import PATIENCE_BEFORE_FALLBACK, Attempt, Fallback, Retrying
 
 if TYPE_CHECKING:
     from agentkit.run.state import RunState
@@ -41,8 +42,9 @@ class Turns:
         self.name, self._state = models[0].name, state
         self._streamed = False
         self._call_ids: set[str] | None = None
-        wrapped = [self._wrap(each, last=each is models[-1]) for each in models]
-        self._model: Model = wrapped[0] if len(wrapped) == 1 else Fallback(wrapped[0].name, wrapped, self)
+        attempt = weakref.proxy(self)  # The wrappers are its own, and must not keep it alive.
+        wrapped = [self._wrap(each, attempt, last=each is models[-1]) for each in models]
+        self._model: Model = wrapped[0] if len(wrapped) == 1 else Fallback(wrapped[0].name, wrapped, attempt)
 
     @property
     def shown(self) -> bool:
@@ -64,8 +66,8 @@ class Turns:
             for part in response.message.parts:
                 if isinstance(part, Reasoning):
                     self._show(Delta(part.text, "reasoning"))
-        if not self.unfinished:
-            self._show(Delta(response.message.text))
+        if not self.unfinished and (text := response.message.text):
+            self._show(Delta(text))
         check_whole(response)
         self.forget()
         message = self._with_unique_ids(response.message)
@@ -77,7 +79,7 @@ class Turns:
         check_whole(response)
         return response.message.text
 
-    def _wrap(self, chosen: ChosenModel, *, last: bool) -> Model:
+    def _wrap(self, chosen: ChosenModel, attempt: Attempt, *, last: bool) -> Model:
         """From the inside out: what is metered is what is really sent, and each retry passes the middleware."""
         state, name = self._state, chosen.name
         model: Model = Audited(name, chosen.model, state.trail) if state.trail else chosen.model
@@ -86,21 +88,25 @@ class Turns:
             model = WithMiddleware(name, model, state.agent.middleware)
         if state.output:
             model = OutputTool(model, chosen)
-        return Retrying(name, model, self, state.scope.clock, math.inf if last else PATIENCE_BEFORE_FALLBACK)
+        return Retrying(
+            name, model, attempt, state.scope.clock, math.inf if last else PATIENCE_BEFORE_FALLBACK
+        )
 
     def _show(self, delta: Delta) -> None:
-        if delta.text:
+        if text := delta.text:
             self._streamed = True
             if delta.kind == "text":
-                self.unfinished.append(delta.text)
-            self._state.feed.add(TextDelta if delta.kind == "text" else ReasoningDelta, {"text": delta.text})
+                self.unfinished.append(text)
+                self._state.feed.add_delta(TextDelta, text)
+            else:
+                self._state.feed.add_delta(ReasoningDelta, text)
 
     def _with_unique_ids(self, message: Message) -> Message:
         """Servers leave call ids empty, and use them again."""
         if not message.tool_calls:
             return message
         if self._call_ids is None:
-            earlier = (*self._state.history, *self._state.messages)
+            earlier = with_tool_parts((*self._state.history, *self._state.messages))
             self._call_ids = {call.id for past in earlier for call in past.tool_calls}
             if recorder := self._state.keeper.recorder:  # With those of runs that are not replayed.
                 self._call_ids |= recorder.transcript.call_ids

@@ -49,7 +49,7 @@ class ChunkReader:
     def read(self, chunk: Json) -> None:
         if not self._has_choices:
             self._has_choices, self._first = "choices" in chunk, self._first or chunk
-        usage = chunk.get("usage") or _inner(chunk.get("x_groq"), "usage")
+        usage = chunk.get("usage") or ("x_groq" in chunk and _inner(chunk["x_groq"], "usage"))
         if usage and isinstance(usage, dict):
             self.reply.usage = read_usage(usage, "prompt", "completion")
         for choice in chunk.get("choices") or ():
@@ -145,7 +145,7 @@ def read_usage(usage: Json, asked: str, answered: str) -> Usage:
 
 
 def _dollars(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) and 0 <= value < 1e9 else None
+    return float(value) if isinstance(value, (int, float)) and 0 <= value < 1e9 else None
 
 
 def _inner(details: object, name: str) -> object:
@@ -154,6 +154,8 @@ def _inner(details: object, name: str) -> object:
 
 def _count(value: object) -> int:
     """A count that makes no sense must not fail a good reply, or pay tokens back into a budget."""
+    if not value:
+        return 0
     if isinstance(value, str) and value.isdecimal():
         value = float(value)
-    return int(value) if isinstance(value, int | float) and 0 < value < 2**53 else 0
+    return int(value) if isinstance(value, (int, float)) and 0 < value < 2**53 else 0

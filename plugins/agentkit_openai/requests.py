@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -26,22 +25,42 @@ _BRIDGE = b'{"role":"assistant","content":"OK."}'
 def encode_request(request: ModelRequest, model: OpenAIModel) -> bytes:
     """Return the JSON body that asks `model` for a reply."""
     encoded = encode_once(request.messages, _encoder(model.origin, model.features, model.dialect))
-    messages = _join(encoded, model.dialect.strict_turns)
-    return join_body(_fields(request, model), b"messages", messages, encode_once(request.tools, _tool))
+    fields, tools = _fields(request, model), encode_once(request.tools, _tool)
+    head, tail = _around(fields, b"messages", tools)
+    if not model.dialect.strict_turns:
+        try:
+            return _between(head, encoded, tail)
+        except TypeError:  # There is a pair among them.
+            pass
+    return _between(head, _in_order(encoded, model.dialect.strict_turns), tail)
+
+
+def _between(head: bytes, messages: Sequence[Any], tail: bytes) -> bytes:
+    """In one join, since each copy of a long conversation costs more than all the rest."""
+    pieces = list(messages) or [b""]
+    pieces[0] = head + pieces[0]
+    pieces[-1] += tail
+    return b",".join(pieces)
 
 
 def join_body(fields: Json, name: bytes, conversation: bytes, tools: list[bytes]) -> bytes:
     """Return a body of either protocol. The tools in `fields`, which come from `extra`, join the agent's."""
+    head, tail = _around(fields, name, tools)
+    return b"".join((head, conversation, tail))
+
+
+def _around(fields: Json, name: bytes, tools: list[bytes]) -> tuple[bytes, bytes]:
+    """What comes before the conversation in a body, and what comes after it."""
     fields = dict(fields)
     added = fields.pop("tools", None) or ()
-    if not isinstance(added, list | tuple):
+    if not isinstance(added, (list, tuple)):
         raise AgentError("invalid_config", "tools in the model setting extra should be a list")
     tools += map(dump_json, added)
     if not tools:  # Servers refuse these without tools.
         fields.pop("parallel_tool_calls", None)
         fields.pop("tool_choice", None)
     tail = b'],"tools":[%b]}' % b",".join(tools) if tools else b"]}"
-    return b"".join((dump_json(fields)[:-1], b',"%b":[' % name, conversation, tail))
+    return b'%b,"%b":[' % (dump_json(fields)[:-1], name), tail
 
 
 def finish_fields(fields: Json, request: ModelRequest, conversation: str, allowance_field: str) -> Json:
@@ -106,11 +125,8 @@ def _tool(tool: Tool) -> bytes:
     return dump_json({"type": "function", "function": function})
 
 
-def _join(encoded: Sequence[Any], strict_turns: bool) -> bytes:
-    """Join messages. A tool's message may be a pair, whose second half waits until the results have ended."""
-    if not strict_turns:
-        with contextlib.suppress(TypeError):
-            return b",".join(encoded)
+def _in_order(encoded: Sequence[Any], strict_turns: bool) -> list[bytes]:
+    """A tool's message may be a pair, whose second half waits until the results have ended."""
     ordered: list[bytes] = []
     waiting: list[bytes] = []
     for each in encoded:
@@ -128,7 +144,7 @@ def _join(encoded: Sequence[Any], strict_turns: bool) -> bytes:
         if after_tool and each.startswith((b'{"role":"user"', b'{"role":"system"')):
             joined.append(_BRIDGE)
         joined.append(each)
-    return b",".join(joined)
+    return joined
 
 
 @functools.lru_cache(maxsize=256)
