@@ -3,20 +3,36 @@
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack
+from importlib.util import find_spec
 from typing import Any
 
 Json = dict[str, Any]
 ToolFn = Callable[..., Awaitable[int]]
 MODEL, KEY = "bench-model", "not-a-key"
+# With the default 5 s to connect, a busy peer would be charged for retries.
+PATIENCE = 300
 
 
 class Adapter:
     """What the workloads need from a peer. One model client is shared by all runs."""
 
     store: Any = None
+    http: Any = None
 
     def __init__(self, url: str) -> None:
         raise NotImplementedError
+
+    def transport(self) -> Any:
+        """The `openai` package's documented faster transport, where the environment has it."""
+        from openai import DefaultAioHttpClient
+
+        self.http = DefaultAioHttpClient() if find_spec("aiohttp") else None
+        return self.http
+
+    def openai_client(self, url: str) -> Any:
+        from openai import AsyncOpenAI
+
+        return AsyncOpenAI(base_url=url, api_key=KEY, http_client=self.transport(), timeout=PATIENCE)
 
     def build(self, functions: list[ToolFn]) -> Any:
         """Make an agent from plain functions."""
@@ -41,7 +57,8 @@ class Adapter:
         raise NotImplementedError
 
     async def close(self) -> None:
-        """Release the shared client, where the adapter has to."""
+        if self.http:
+            await self.http.aclose()
 
 
 class Floor(Adapter):
@@ -126,7 +143,7 @@ class PydanticAI(Adapter):
         from pydantic_ai.models.openai import OpenAIChatModel
         from pydantic_ai.providers.openai import OpenAIProvider
 
-        self.model = OpenAIChatModel(MODEL, provider=OpenAIProvider(base_url=url, api_key=KEY))
+        self.model = OpenAIChatModel(MODEL, provider=OpenAIProvider(openai_client=self.openai_client(url)))
 
     def build(self, functions: list[ToolFn]) -> Any:
         from pydantic_ai import Agent
@@ -155,11 +172,10 @@ class PydanticAI(Adapter):
 class OpenAIAgents(Adapter):
     def __init__(self, url: str) -> None:
         import agents
-        from openai import AsyncOpenAI
 
         agents.set_tracing_disabled(True)
         self.sdk = agents
-        self.model = agents.OpenAIChatCompletionsModel(MODEL, AsyncOpenAI(base_url=url, api_key=KEY))
+        self.model = agents.OpenAIChatCompletionsModel(MODEL, self.openai_client(url))
         self.sessions: dict[str, Any] = {}
 
     def build(self, functions: list[ToolFn]) -> Any:
@@ -188,7 +204,7 @@ class Agno(Adapter):
     def __init__(self, url: str) -> None:
         from agno.models.openai import OpenAIChat
 
-        self.model = OpenAIChat(id=MODEL, base_url=url, api_key=KEY)
+        self.model = OpenAIChat(id=MODEL, api_key=KEY, async_client=self.openai_client(url))
 
     def build(self, functions: list[ToolFn]) -> Any:
         from agno.agent import Agent
@@ -221,7 +237,8 @@ class LangChain(Adapter):
     def __init__(self, url: str) -> None:
         from langchain_openai import ChatOpenAI
 
-        self.model = ChatOpenAI(model=MODEL, base_url=url, api_key=KEY, use_responses_api=False)
+        options = {"use_responses_api": False, "http_async_client": self.transport(), "timeout": PATIENCE}
+        self.model = ChatOpenAI(model=MODEL, base_url=url, api_key=KEY, **options)
 
     def build(self, functions: list[ToolFn]) -> Any:
         from langchain.agents import create_agent
@@ -252,10 +269,9 @@ class Strands(Adapter):
     """A Strands agent is one conversation, so each new conversation makes one from shared tools."""
 
     def __init__(self, url: str) -> None:
-        from openai import AsyncOpenAI
         from strands.models.openai import OpenAIModel
 
-        self.model = OpenAIModel(client=AsyncOpenAI(base_url=url, api_key=KEY), model_id=MODEL)
+        self.model = OpenAIModel(client=self.openai_client(url), model_id=MODEL)
         self.sessions: dict[str, Any] = {}
 
     def conversation(self, tools: list[Any], **options: Any) -> Any:

@@ -7,15 +7,15 @@ import sys
 from collections import defaultdict
 
 from . import chart, environments, harness, report
+from .environments import PEERS
 from .workloads import CROWD
 
 FLOORS = ("floor", "floor-sse")
-PEERS = ("pydantic-ai", "openai-agents", "agno", "langchain", "strands")
 LIBRARIES = ("agentkit", *FLOORS, *PEERS)
 SHARED = ("cold", "build", "turn", "stream", "concurrent", "history", "stored")
 OURS = ("cli", "mcp", "audited", "crowd")
 
-# The floors have no agent to build, agno leaves that work to each run, and pydantic-ai has no store.
+# The floors have no agent to build, agno leaves that work to each run, and pydantic-ai has no store on disk.
 LEFT_OUT = {"build": (*FLOORS, "agno"), "stored": ("pydantic-ai",)}
 
 # Figure: title, unit, and how many times less than the best peer it should be.

@@ -11,17 +11,20 @@ import platformdirs
 CHECKOUT = Path(__file__).resolve().parents[2]
 CACHE = platformdirs.user_cache_path("agentkit-benchmarks")
 
-# What only one workload needs has an environment of its own, so that it slows nobody's start.
-REQUIREMENTS = {
-    "agentkit": [str(CHECKOUT)],
-    "agentkit-mcp": [f"{CHECKOUT}[mcp]"],
+PEERS = {
     "pydantic-ai": ["pydantic-ai-slim[openai]==2.82.*"],
     "openai-agents": ["openai-agents==0.28.*"],
     "agno": ["agno==3.1.*", "openai"],
-    "agno-stored": ["agno==3.1.*", "openai", "sqlalchemy", "aiosqlite", "greenlet"],
     "langchain": ["langchain==1.7.*", "langchain-openai"],
-    "langchain-stored": ["langchain==1.7.*", "langchain-openai", "langgraph-checkpoint-sqlite"],
     "strands": ["strands-agents[openai]==1.70.*"],
+}
+STORES = {"agno": ["sqlalchemy", "aiosqlite", "greenlet"], "langchain": ["langgraph-checkpoint-sqlite"]}
+# A peer starts from cold with the least that it needs. For all else it has its store and a faster transport.
+REQUIREMENTS = {
+    "agentkit": [str(CHECKOUT)],
+    "agentkit-mcp": [f"{CHECKOUT}[mcp]"],
+    **PEERS,
+    **{f"{name}-full": [*least, "openai[aiohttp]", *STORES.get(name, ())] for name, least in PEERS.items()},
 }
 DISTRIBUTIONS = (
     "agentkit-builder",
@@ -39,8 +42,9 @@ DISTRIBUTIONS = (
 
 
 def environment_for(library, workload):
-    name = "agentkit" if library.startswith("floor") else library
-    return f"{name}-{workload}" if f"{name}-{workload}" in REQUIREMENTS else name
+    if library in PEERS:
+        return library if workload == "cold" else f"{library}-full"
+    return "agentkit-mcp" if workload == "mcp" else "agentkit"
 
 
 def prepare(name, cache):

@@ -16,6 +16,7 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import contextlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -125,9 +126,10 @@ async def respond(request: web.Request, body: Json, reply: Reply) -> web.StreamR
     if not body.get("stream"):
         return web.json_response(completion(body, reply))
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-    await response.prepare(request)
-    for event in events(body, reply):
-        await response.write(event)
+    with contextlib.suppress(ConnectionResetError):  # the client's own failure is the one to report
+        await response.prepare(request)
+        for event in events(body, reply):
+            await response.write(event)
     return response
 
 
