@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal
 
-from agentkit import Delta, ModelRequest, Usage
+from agentkit import AgentError, Delta, ModelRequest, Usage
 from agentkit.authoring import ReplyBuilder, classify_failure, dump_json, failure
 
 Json = dict[str, Any]
@@ -25,7 +25,6 @@ _FAILURES = {
     "error": "service_unavailable",
     "insufficient_system_resource": "service_unavailable",
     "abort": "incomplete_response",
-    "malformed_function_call": "malformed_response",
 }
 
 
@@ -118,10 +117,21 @@ class ChunkReader:
     def _finish(self, reason: str, choice: Json) -> None:
         if choice.get("error"):
             raise classify_failure(choice["error"])
+        if reason.endswith("malformed_function_call"):
+            raise broken_call(f"finish_reason: {reason}")
+        reason = reason.partition(":")[0]  # Gemini adds its own, as in "content_filter: RECITATION".
         if reason in _FAILURES:
             raise failure(_FAILURES[reason], native=f"finish_reason: {reason}")
         if self.reply.finish in (None, "stop"):  # A later "stop" does not make a cut reply whole.
             self.reply.finish = "filtered" if self._refused else _FINISHES.get(reason, "stop")
+
+
+def broken_call(native: str) -> AgentError:
+    """The service could not read the model's tool call. Another attempt often goes better."""
+    hint = "Try again, or give the model a fallback."
+    error = failure("malformed_response", "the model wrote a broken tool call", hint=hint, native=native)
+    error.retryable = True
+    return error
 
 
 def read_usage(usage: Json, asked: str, answered: str) -> Usage:

@@ -32,6 +32,8 @@ class Dialect:
     """The pattern of the call ids that Chat Completions takes."""
     reasoning: Literal["effort", "object", "thinking", "template"] = "effort"
     """How Chat Completions is told the setting `reasoning`."""
+    efforts: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By the pattern of a model's name: the efforts that it refuses, each with the nearest that it takes."""
     needs_reasoning: bool = False
     """Whether every assistant message must have `reasoning_content`, even one that another model wrote."""
     strict_turns: bool = False
@@ -51,6 +53,11 @@ def service(base_url: str, prefix: str, *, path: str = "/v1", needs_key: bool = 
         key_variables=(f"{prefix}_API_KEY",),
         needs_key=needs_key,
     )
+
+
+def nearest_effort(effort: str, model: str, dialect: Dialect) -> str:
+    swaps = (each for pattern, each in dialect.efforts.items() if re.match(pattern, model))
+    return next(swaps, {}).get(effort, effort)
 
 
 def call_id(id: str, pattern: str) -> str:

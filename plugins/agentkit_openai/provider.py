@@ -22,7 +22,7 @@ from agentkit import (
     hookimpl,
 )
 from agentkit.authoring import Endpoint, HttpClient, HttpSettings, failure
-from agentkit_openai.chunks import ChunkReader
+from agentkit_openai.chunks import ChunkReader, broken_call
 from agentkit_openai.dialects import FEATURES, Dialect, service
 from agentkit_openai.requests import encode_request
 
@@ -126,13 +126,8 @@ class OpenAIModel:
                 raise failure("malformed_response", native=reader.foreign) from None
             # Groq reports the model's broken tool call as a fault of the request.
             if error.detail == "bad_request" and '"tool_use_failed"' in error.reveal():
-                broken = failure(
-                    "malformed_response",
-                    "the model wrote a broken tool call",
-                    hint="Try again, or give the model a fallback.",
-                    native=error.reveal(),
-                )
-                broken.retryable, broken.usage = True, error.usage
+                broken = broken_call(error.reveal())
+                broken.usage = error.usage
                 raise broken from None
             raise
         if self.api == "responses" and reader.reply.finish is None:  # A bare [DONE] does not end one.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentkit import AgentError, File, Message, ModelRequest, Reasoning, Text, Tool, ToolCall, ToolResult
 from agentkit.authoring import cannot_send, dump_json, encode_once, file_text, safe_name, with_extra
-from agentkit_openai.dialects import Dialect, call_id
+from agentkit_openai.dialects import Dialect, call_id, nearest_effort
 from agentkit_openai.schemas import output_format
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def _fields(request: ModelRequest, model: OpenAIModel) -> Json:
     }
     fields |= {name: value for name, value in chosen.items() if value is not None}
     if settings.reasoning is not None:
-        fields |= _reasoning(settings.reasoning, model.dialect)
+        fields |= _reasoning(nearest_effort(settings.reasoning, model.name, model.dialect), model.dialect)
     if request.output_schema is not None:
         fields["response_format"] = {
             "type": "json_schema",
@@ -155,6 +155,8 @@ def _encoder(
 
     def encode(message: Message) -> bytes | tuple[bytes, bytes]:
         if message.role == "assistant":
+            if turns := with_files_apart(message):
+                return b",".join([each for each in map(encode, turns) if each and isinstance(each, bytes)])
             data = _assistant(message, origin, dialect)
             return (
                 b""
@@ -177,6 +179,15 @@ def _encoder(
         return dump_json({"role": message.role, "content": content})
 
     return encode
+
+
+def with_files_apart(message: Message) -> list[Message]:
+    """If a model made files, its message without them, and a user's with them, as the protocols need."""
+    if not (files := [part for part in message.parts if isinstance(part, File)]):
+        return []
+    said = Message("assistant", [part for part in message.parts if not isinstance(part, File)])
+    shown = Message("user", [Text("The assistant made these files:"), *files])
+    return [shown, said] if message.tool_calls else [said, shown]  # Results must follow their calls.
 
 
 def _assistant(message: Message, origin: str, dialect: Dialect) -> Json:

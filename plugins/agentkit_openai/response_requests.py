@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 from agentkit import File, Message, ModelRequest, Reasoning, Text, Tool, ToolCall, ToolResult
 from agentkit.authoring import cannot_send, dump_json, encode_once, file_text
 from agentkit_openai.dialects import call_id
-from agentkit_openai.requests import finish_fields, join_body, media, misplaced, refused_file
+from agentkit_openai.requests import (
+    finish_fields,
+    join_body,
+    media,
+    misplaced,
+    refused_file,
+    with_files_apart,
+)
 from agentkit_openai.schemas import output_format
 
 if TYPE_CHECKING:
@@ -69,6 +76,8 @@ def _encoder(origin: str, features: frozenset[str]) -> Callable[[Message], bytes
 
     def encode(message: Message) -> bytes:
         if message.role == "assistant":
+            if turns := with_files_apart(message):
+                return b",".join(filter(None, map(encode, turns)))
             items = _assistant(message, origin)
         elif message.role == "tool":
             items = _results(message, features)

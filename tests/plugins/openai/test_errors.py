@@ -17,6 +17,7 @@ BROKEN = {
     "token limit": (Say("Half", finish="length"), "output_truncated"),
     "token limit in a call": (Calls(("act", {}), finish="length"), "output_truncated"),
     "filtered": (Say("Half", finish="content_filter"), "content_filtered"),
+    "filtered, with a cause": (Say("Half", finish="content_filter: RECITATION"), "content_filtered"),
     "refusal": (Raw(chunk(refusal="No."), chunk("stop"), DONE), "content_filtered"),
     "web page": (Raw(b"<html>Sign in</html>"), "malformed_response"),
     "another API": (Raw(b'{"status": "ok"}', headers={}), "malformed_response"),
@@ -46,7 +47,15 @@ async def test_only_a_whole_reply_is_a_success(serve, fail, case):
 TOOL_USE_FAILED = {"error": {"message": "Failed", "type": "invalid_request_error", "code": "tool_use_failed"}}
 
 
-@pytest.mark.parametrize("reply", [Failure(400, TOOL_USE_FAILED), Raw(event(TOOL_USE_FAILED))])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Failure(400, TOOL_USE_FAILED),
+        Raw(event(TOOL_USE_FAILED)),
+        Say(finish="MALFORMED_FUNCTION_CALL"),
+        Say(finish="function_call_filter: MALFORMED_FUNCTION_CALL"),
+    ],
+)
 async def test_a_call_that_the_service_reports_as_broken_can_be_retried(serve, fail, reply):
     error = await fail((await serve(reply)).url)
     assert (error.detail, error.retryable) == ("malformed_response", True)

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from agentkit import AgentBuilder, AgentError, File
+from agentkit import AgentBuilder, AgentError, File, Message, ToolCall, ToolResult
+from tests.plugins.openai.test_responses import said, stream
 from tests.support.chat_server import DONE, USAGE, Calls, Raw, Say, chunk, event
 
 
@@ -85,3 +86,38 @@ async def test_only_openrouters_reported_cost_is_believed(serve, name, cost):
 async def test_groqs_usage_is_found(serve):
     server = await serve(Raw(chunk("stop", content="Hi"), event({"choices": [], "x_groq": {"usage": USAGE}})))
     assert (await run("groq", server.url)).usage.input_tokens == 10
+
+
+@pytest.mark.parametrize(
+    ("model", "effort", "sent"),
+    [
+        ("groq:openai/gpt-oss-120b", "none", "low"),
+        ("groq:openai/gpt-oss-120b", "high", "high"),
+        ("groq:qwen/qwen3-32b", "high", "default"),
+        ("groq:qwen/qwen3-32b", "none", "none"),
+        ("mistral:mistral-small-latest", "medium", "high"),
+        ("vllm:openai/gpt-oss-120b", "none", "none"),
+    ],
+)
+async def test_a_model_gets_the_nearest_effort_that_it_takes(serve, model, effort, sent):
+    server = await serve("Hi")
+    builder = AgentBuilder("test").with_provider(model.partition(":")[0], base_url=server.url)
+    async with builder.with_model(model, reasoning=effort).build() as agent:
+        await agent.run("Hi")
+    assert server.requests[0].body["reasoning_effort"] == sent
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+async def test_images_that_another_model_made_are_shown_in_a_users_turn(serve, ask, api):
+    made = File(b"png", "image/png", opaque={"gemini": {"signature": "theirs"}})
+    history = [
+        Message.user("Draw"),
+        Message("assistant", [made, ToolCall("c", "look")]),
+        Message("tool", [ToolResult("c", "seen")]),
+        Message("assistant", ["Again", made]),
+    ]
+    server = await serve("Hi" if api == "chat" else Raw(stream(said("Hi"))), any_path=True)
+    await ask(server.url, options={"history": history}, api=api)
+    turns = server.requests[0].body["messages" if api == "chat" else "input"]
+    showing = [(at, turn["role"]) for at, turn in enumerate(turns) if "base64,cG5n" in str(turn)]
+    assert showing == [(1, "user"), (5, "user")] and "theirs" not in str(turns)
