@@ -9,7 +9,6 @@ import functools
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from datetime import timedelta
 from typing import Any, Literal, TypeVar
 
 from temporalio import client as temporal
@@ -114,7 +113,6 @@ class Client:
                     id=id,
                     task_queue=self._queue,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                    task_timeout=timedelta(seconds=5),
                     memo={"docket": key},
                 )
             except WorkflowAlreadyStartedError:
@@ -270,7 +268,7 @@ class RemoteRun:
                 await _patiently(self._docket.refresh)
                 if seconds or self._is_over() or until():
                     return
-                delay = min(delay * 1.2, 2)
+                delay = min(delay * 1.5, 3)
         finally:
             ending.cancel()
             await asyncio.wait([ending])

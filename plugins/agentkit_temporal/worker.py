@@ -60,6 +60,8 @@ async def serve(
             workflows=[RunWorkflow],
             activities=[_Activity(target, stores, client).attempt],
             max_concurrent_activities=concurrency,
+            # Taken by the hundred, these would all time out together on a busy machine, and come again.
+            max_concurrent_workflow_tasks=4,
             max_cached_workflows=0,  # A cached workflow would wait for the dead worker that has it.
             max_heartbeat_throttle_interval=HEARTBEAT,
             graceful_shutdown_timeout=timedelta(seconds=drain),
