@@ -104,7 +104,7 @@ class Child:
 
     async def lost(self, name: str, output: str = "") -> AgentError:
         """The error for an early end. `reveal()` has `output`, then the end of its standard error."""
-        message, hint = f"{name} {await self.ending()}", "error.reveal() has its output."
+        message, hint = f"{name} {await self.ending()}", "Check its command, config and login."
         return failure(
             "transport_failure", message, hint=hint, native=f"{output}\n{self.stderr_tail()}".strip()
         )

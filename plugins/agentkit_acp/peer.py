@@ -130,7 +130,7 @@ def _refusal(method: str, exc: RequestError) -> AgentError:
     if exc.code == _AUTHENTICATION_REQUIRED:
         hint = "Log in with the program itself, or give it its key in env."
         return failure("authentication_rejected", "the agent needs a login", hint=hint, native=native)
-    hint = "error.reveal() has its reason."
+    hint = "Check the program's own config and login."
     return AgentError(
         "integration", f"the agent failed {method}", detail="request_failed", hint=hint, native=native
     )

@@ -72,7 +72,7 @@ class CommandSession:
                 "integration",
                 f"the command {await self._child.ending()}",
                 detail="command_failed",
-                hint="error.reveal() has its output.",
+                hint="Check its arguments, and what it printed.",
                 native=errors or output,
             )
         if errors:

@@ -7,7 +7,7 @@ from typing import Any
 from agentkit import AgentError
 from agentkit.authoring import classify_failure, dump_json, failure
 
-_CHECK = "Check Codex's login and config.toml; error.reveal() has what it said."
+_CHECK = "Check Codex's login and config.toml."
 _DETAILS = {
     "contextWindowExceeded": "context_overflow",
     "sessionBudgetExceeded": "quota_exceeded",

@@ -41,7 +41,7 @@ def is_refusal(exc: BaseException) -> bool:
 
 
 def explain(exc: BaseException, *, status: int | None, lost: str | None, native: str) -> AgentError:
-    hint: str | None = "error.reveal() has what it said."
+    hint: str | None = "Check its settings, and that it works with another MCP client."
     if status:
         detail, what, hint = _STATUSES.get(status) or _CLASSES.get(status // 100, _CLASSES[5])
     elif lost == TOO_LARGE:

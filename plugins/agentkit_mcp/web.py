@@ -45,12 +45,12 @@ class _Client(httpx2.AsyncClient):
     on_lost: Callable[[str], None] | None = None
     """Set for SSE, whose transport stops sending after one failure and tells nobody."""
 
-    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+    async def send(self, request: httpx2.Request, *, stream: bool = False, **options: Any) -> httpx2.Response:
         posting = request.method == "POST"
         try:
-            response = await super().send(request, **options | {"stream": True})
+            response = await super().send(request, stream=True, **options)
             _cap(response)
-            if not options.get("stream"):
+            if not stream:
                 await response.aread()
         except httpx2.RequestError:
             if self.on_lost and posting:

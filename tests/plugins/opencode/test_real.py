@@ -256,7 +256,7 @@ async def test_an_owned_server_is_started_again_after_dying_and_ends_with_the_ag
             async with agent.start("Go") as run:
                 sleeper = await long_command(run)
                 os.kill(int(pids.read_text()), signal.SIGKILL)
-                with pytest.raises(AgentError, match="OpenCode exited") as caught:
+                with pytest.raises(AgentError, match="OpenCode was ended by signal 9") as caught:
                     await run.result()
             assert not alive(sleeper)
             assert (await agent.run("Again")).output == "Back."
