@@ -6,9 +6,8 @@ import inspect
 import os
 import weakref
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from agentkit.audit.trail import Trail
 from agentkit.contracts.commands import Command, RespondToApproval
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, classify
@@ -36,6 +35,9 @@ from agentkit.run.steering import Steering
 from agentkit.run.tool_calls import result_message
 from agentkit.run.tool_runner import ToolRunner
 from agentkit.run.turns import Turns
+
+if TYPE_CHECKING:
+    from agentkit.audit.trail import Trail
 
 
 class RunState:
@@ -115,6 +117,8 @@ class RunState:
     def begin(self) -> None:
         self.feed.add(Started, {})
         if auditor := self.agent.auditor:
+            from agentkit.audit.trail import Trail
+
             scope = self.scope
             self.trail = Trail(auditor, self.run, self.request.prompt, lambda error: scope.end(error=error))
             self.trail.started |= {"conversation": self.keeper.key} if self.keeper.key else {}

@@ -9,14 +9,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from agentkit.audit.trail import Audited
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.events import ReasoningDelta, TextDelta
 from agentkit.contracts.messages import Message, Reasoning, ToolCall, with_tool_parts
 from agentkit.contracts.models import Delta, Model, ModelRequest, ModelResponse
 from agentkit.run.metering import ChosenModel, Metered
 from agentkit.run.middleware import WithMiddleware
-from agentkit.run.output_tool import OutputTool
 from agentkit.run.retries import PATIENCE_BEFORE_FALLBACK, Attempt, Fallback, Retrying
 
 if TYPE_CHECKING:
@@ -82,11 +80,17 @@ class Turns:
     def _wrap(self, chosen: ChosenModel, attempt: Attempt, *, last: bool) -> Model:
         """From the inside out: what is metered is what is really sent, and each retry passes the middleware."""
         state, name = self._state, chosen.name
-        model: Model = Audited(name, chosen.model, state.trail) if state.trail else chosen.model
+        model = chosen.model
+        if state.trail:
+            from agentkit.audit.trail import Audited
+
+            model = Audited(name, model, state.trail)
         model = Metered(chosen, state.budget, model)
         if state.agent.middleware:
             model = WithMiddleware(name, model, state.agent.middleware)
         if state.output:
+            from agentkit.run.output_tool import OutputTool
+
             model = OutputTool(model, chosen)
         return Retrying(
             name, model, attempt, state.scope.clock, math.inf if last else PATIENCE_BEFORE_FALLBACK
