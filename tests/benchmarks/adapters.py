@@ -271,7 +271,7 @@ class Strands(Adapter):
     def __init__(self, url: str) -> None:
         from strands.models.openai import OpenAIModel
 
-        self.model = OpenAIModel(client=self.openai_client(url), model_id=MODEL)
+        self.model = OpenAIModel(client=self.openai_client(url), model_id=MODEL, stream=False)
         self.sessions: dict[str, Any] = {}
 
     def conversation(self, tools: list[Any], **options: Any) -> Any:
@@ -303,6 +303,7 @@ class Strands(Adapter):
         return str(await talk.invoke_async(prompt)).strip()
 
     async def stream(self, agent: Any, prompt: str) -> AsyncIterator[str]:
+        self.model.update_config(stream=True)
         async for event in self.conversation(agent[0]).stream_async(prompt):
             yield event.get("data", "")
 
