@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agentkit.contracts.commands import RespondToApproval
-from agentkit.contracts.messages import Message, ToolCall, ToolResult
+from agentkit.contracts.messages import Message, ToolCall, ToolResult, encode_once
 from agentkit.conversations.entries import Corrupt, Entry
 
 OUTCOME_UNKNOWN = "Error: outcome unknown. The call was interrupted, and may or may not have taken effect."
@@ -136,13 +136,22 @@ def open_calls(messages: Sequence[Message]) -> list[ToolCall]:
 
 def add_message(messages: list[Message], message: Message) -> None:
     """Results come as their tools finish, and are kept in the order of the calls."""
-    messages.append(message)
-    first = len(messages)
-    while first and messages[first - 1].role == "tool":
-        first -= 1
-    if first and len(messages) - first > 1:
-        order = {call.id: place for place, call in enumerate(messages[first - 1].tool_calls)}
-        messages[first:] = sorted(messages[first:], key=lambda each: order.get(_answered(each), len(order)))
+    place = len(messages)
+    if message.role == "tool" and messages:
+        # Each result hands the order on to the next, so that none has to look back for its call.
+        order = message._derived[_call_order] = encode_once(messages[-1:], _call_order)[0]
+        rank = order.get(_answered(message), len(order))
+        while (
+            place
+            and messages[place - 1].role == "tool"
+            and order.get(_answered(messages[place - 1]), len(order)) > rank
+        ):
+            place -= 1
+    messages.insert(place, message)
+
+
+def _call_order(message: Message) -> dict[str, int]:
+    return {call.id: place for place, call in enumerate(message.tool_calls)}
 
 
 def _weight(raw: bytes) -> int:

@@ -146,7 +146,11 @@ def explain(call: ToolCall, exc: BaseException) -> tuple[ToolResult, AgentError]
         exc = exc.exceptions[0]
     if isinstance(exc, ToolError):
         error = tool_failure(
-            call, "integration", "reported an error to the model", detail="tool_error", native=str(exc)
+            call,
+            "integration",
+            "reported an error to the model",
+            detail="tool_error",
+            native=exc.__cause__ if isinstance(exc.__cause__, AgentError) else str(exc),
         )
         return error_result(call, str(exc)), error
     name = safe_name(type(exc).__name__)

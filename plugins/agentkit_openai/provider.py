@@ -132,7 +132,7 @@ class OpenAIModel:
             raise
         if self.api == "responses" and reader.reply.finish is None:  # A bare [DONE] does not end one.
             raise failure("incomplete_response")
-        if self.reports_cost:
+        if self.reports_cost or response.usage.cost is None:
             return response
         # Another server's `cost` may be in any currency.
         return replace(response, usage=replace(response.usage, cost=None))
