@@ -55,6 +55,7 @@ def open_journals(args: argparse.Namespace) -> Iterator[tuple[str, Iterator[Foun
                 hint = "Name the file of an agent that has `audit`, or give the journals' PATH."
                 raise AgentError("invalid_config", "the config file does not turn audit on", hint=hint)
             key = _trusted(args.public_key, plan.audit.key)
+            folder = plan.audit.directory or user_folder("data") / "journals"
             if store := plan.single("journals") or plan.single("store"):
                 portal.call(store.open)
 
@@ -62,9 +63,11 @@ def open_journals(args: argparse.Namespace) -> Iterator[tuple[str, Iterator[Foun
                     call = functools.partial(getattr(store.get(), method), name, **options)
                     return portal.call(lambda: store.call("audit", call))
 
-                yield key, _in_store(ask, args.run_id)
-            else:
-                yield key, _in_folder(plan.audit.directory or user_folder("data") / "journals", args.run_id)
+                # Where audit names no place, workers write to the agent's store, and all else to the folder.
+                if plan.audit.store or ask("keys", JOURNAL_PREFIX + (args.run_id or ""), limit=1):
+                    yield key, _in_store(ask, args.run_id)
+                    return
+            yield key, _in_folder(folder, args.run_id)
         finally:
             portal.call(owner.close)
 
@@ -78,9 +81,10 @@ def _audit_only(config: AgentConfig, *, needs_key: bool) -> AgentConfig:
     if isinstance(audit.value, dict):
         kept = {name: value for name, value in audit.value.items() if needs_key or name != "key"}
         bare.values["audit"] = replace(audit, value=kept)
-        if kept.get("store") and not config.journal_store():
-            bare.components = {at: each for at, each in config.components.items() if each.kind == "store"}
-            needed += ("store",)
+    has_directory = isinstance(audit.value, dict) and audit.value.get("directory")
+    if not (has_directory or config.journal_store()):
+        bare.components = {at: each for at, each in config.components.items() if each.kind == "store"}
+        needed += ("store",)
     bare.problems = [p for p in config.problems if matters(p, needed)]
     bare.add("runtime", Loop(), {})
     return bare
