@@ -6,34 +6,24 @@ import os
 import stat
 from pathlib import Path
 
+from agentkit.authoring.system import EXACT_OPEN, others_can_write, set_mode
 from agentkit.contracts.errors import AgentError
 
-_POSIX = os.name == "posix"
-_FLAGS = os.O_WRONLY | os.O_APPEND | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
+_FLAGS = os.O_WRONLY | os.O_APPEND | EXACT_OPEN
 
 
 def write_durably(path: Path | str, data: bytes, *, new: bool) -> None:
     """Append to a file. A `new` one must not exist, and any other must."""
     descriptor = os.open(path, _FLAGS | (os.O_CREAT | os.O_EXCL if new else 0), 0o600)
     try:
-        if new and _POSIX:
-            os.fchmod(descriptor, 0o600)  # Whatever the umask.
+        if new:
+            set_mode(descriptor, 0o600)
         left = memoryview(data)
         while left:
             left = left[os.write(descriptor, left) :]
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def sync_folder(folder: Path) -> None:
-    """Make a new file's name durable."""
-    if _POSIX:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def check_folder(folder: Path, *, make: bool = False) -> None:
@@ -45,7 +35,7 @@ def check_folder(folder: Path, *, make: bool = False) -> None:
         what, hint = "is a symbolic link", "Name the real directory."
     elif not stat.S_ISDIR(found.st_mode):
         what, hint = "is not a directory", "Name another."
-    elif _POSIX and found.st_mode & 0o022:
+    elif others_can_write(found.st_mode):
         what, hint = "can be written by its group or by others", "Run chmod go-w on it, or name another."
     else:
         return

@@ -7,7 +7,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agentkit.audit.files import sync_folder, write_durably
+from agentkit.audit.files import write_durably
+from agentkit.authoring.system import sync_path
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.redaction import add_secret, safe_name
 from agentkit.hosting.host import user_folder
@@ -62,7 +63,7 @@ def make_key(path: Path) -> bool:
             os.link(draft, path)  # The file appears whole, or not at all.
         except FileExistsError:
             return False
-        sync_folder(path.parent)
+        sync_path(path.parent)
         return True
     except OSError as exc:
         hint = "Check the folder's permissions, or set AGENTKIT_DATA to another."

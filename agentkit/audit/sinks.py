@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agentkit.audit.files import check_folder, sync_folder, write_durably
+from agentkit.audit.files import check_folder, write_durably
 from agentkit.audit.writers import Writers
+from agentkit.authoring.system import sync_path
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.stores import StateStore
 from agentkit.hosting.components import Component
@@ -35,7 +36,7 @@ class Directory:
         new = new or (erasable and not os.path.lexists(path))
         write_durably(path, b"\n".join(lines) + b"\n", new=new)
         if new:
-            sync_folder(self.folder)
+            sync_path(self.folder)
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from agentkit.authoring.programs import Meter, ProgramSettings
     from agentkit.authoring.prompts import prompt_text
     from agentkit.authoring.replies import ReplyBuilder
+    from agentkit.authoring.system import drop_typed_input, os_user, sync_path
     from agentkit.authoring.threads import run_blocking
     from agentkit.contracts.jsonio import dump_json, load_json
     from agentkit.contracts.messages import encode_once
@@ -34,6 +35,7 @@ else:
             "authoring.programs": "Meter ProgramSettings",
             "authoring.prompts": "prompt_text",
             "authoring.replies": "ReplyBuilder",
+            "authoring.system": "drop_typed_input os_user sync_path",
             "authoring.threads": "run_blocking",
             "contracts.jsonio": "dump_json load_json",
             "contracts.messages": "encode_once",
@@ -55,6 +57,7 @@ __all__ = [
     "Service",
     "cannot_send",
     "classify_failure",
+    "drop_typed_input",
     "dump_json",
     "encode_once",
     "failure",
@@ -62,11 +65,13 @@ __all__ = [
     "is_secret_name",
     "load_json",
     "mask",
+    "os_user",
     "printable",
     "prompt_text",
     "require",
     "run_blocking",
     "safe_name",
     "start_child",
+    "sync_path",
     "with_extra",
 ]

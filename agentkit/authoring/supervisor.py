@@ -18,6 +18,8 @@ import subprocess
 import sys
 import time
 
+assert sys.platform != "win32"  # Type checkers for Windows stop reading here.
+
 _PR_SET_CHILD_SUBREAPER = 36
 _ORPHAN_GRACE = 0.5
 

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-import getpass
 import json
-import os
 import re
 import sys
 
+from agentkit.authoring.system import drop_typed_input, os_user, terminal_path
 from agentkit.contracts.commands import RespondToApproval
 from agentkit.contracts.messages import ToolCall
 
@@ -20,18 +18,6 @@ _BLANK = re.compile(
 
 def at_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
-
-
-def os_user() -> str:
-    """The account that runs this process, whatever its environment claims."""
-    if sys.platform == "win32":
-        return getpass.getuser()
-    import pwd
-
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:  # A container may run under a number that has no name.
-        return f"uid {os.getuid()}"
 
 
 def is_visible(character: str) -> bool:
@@ -47,7 +33,7 @@ def whole_call(call: ToolCall) -> str:
 
 def ask(call: ToolCall) -> RespondToApproval:
     """Only "y" or "yes" approves."""
-    _drop_what_was_typed()
+    drop_typed_input()  # What was typed before a call was shown is no decision on it.
     _say(f"Approval needed: {whole_call(call)}\nAllow it? [y/N] ")
     answer = sys.stdin.buffer.readline()
     if not answer.endswith(b"\n"):
@@ -55,23 +41,8 @@ def ask(call: ToolCall) -> RespondToApproval:
     return RespondToApproval(call.id, answer.strip().lower() in (b"y", b"yes"), issued_by=os_user())
 
 
-def _drop_what_was_typed() -> None:
-    """What was typed before a call was shown is no decision on it."""
-    if sys.platform == "win32":
-        import msvcrt
-
-        while msvcrt.kbhit():
-            msvcrt.getwch()
-    else:
-        import termios
-
-        with contextlib.suppress(termios.error):
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)
-
-
 def _say(text: str) -> None:
     print(text, end="", file=sys.stderr, flush=True)
     if not sys.stderr.isatty():  # Whoever answers must see the question.
-        device = "CONOUT$" if sys.platform == "win32" else os.ttyname(sys.stdin.fileno())
-        with open(device, "w", errors="backslashreplace") as screen:
+        with open(terminal_path(), "w", errors="backslashreplace") as screen:
             screen.write(text)

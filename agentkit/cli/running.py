@@ -10,7 +10,8 @@ import shlex
 import sys
 from typing import Any
 
-from agentkit.cli.approving import at_terminal, os_user
+from agentkit.authoring.system import os_user
+from agentkit.cli.approving import at_terminal
 from agentkit.cli.driving import drive
 from agentkit.cli.internals import Speaker, open_speaker
 from agentkit.cli.loading import Loaded, chosen_data_folder, load

@@ -84,7 +84,7 @@ class Root:
                     draft, "xb", opener=lambda _, flags: os.open(draft, flags, bits, dir_fd=folder)
                 ) as out:
                     if mode is not None and _BY_DESCRIPTOR:
-                        os.fchmod(out.fileno(), bits)
+                        os.chmod(out.fileno(), bits)
                     out.write(data)
                     out.flush()
                     os.fsync(out.fileno())

@@ -13,6 +13,7 @@ from pathlib import Path
 import filelock
 
 from agentkit import AgentError
+from agentkit.authoring import sync_path
 
 _PATIENCE = 120
 
@@ -51,7 +52,7 @@ class Folder:
         """A table appears whole, so one that cannot be opened is damaged, and is never made anew."""
         self._sync_tree(self.draft)
         (self.draft / self.table.name).rename(self.table)
-        _sync(self.root)
+        sync_path(self.root)
         self.discard_draft()
 
     def versions(self) -> int:
@@ -68,7 +69,7 @@ class Folder:
 
     def begin_erasing(self) -> None:
         self._erasing.touch()
-        _sync(self.root)
+        sync_path(self.root)
 
     def finish_erasing(self) -> None:
         # A writer that was killed leaves a temporary file, which Lance does not know of.
@@ -84,7 +85,7 @@ class Folder:
             paths = {os.path.join(folder, name) for name in (*folders, *names)}
             if new := paths - self._synced:
                 for path in (*new, folder):
-                    _sync(path)
+                    sync_path(path)
             found |= paths
         self._synced = found
 
@@ -109,13 +110,3 @@ def _locked(path: Path, deadline: float, closing: threading.Event) -> Iterator[N
         yield
     finally:
         lock.release()
-
-
-def _sync(path: str | Path) -> None:
-    if os.name == "nt" and os.path.isdir(path):
-        return
-    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import argparse
 import asyncio
 import codecs
-import contextlib
-import getpass
 import json
 import logging
 import os
@@ -17,7 +15,7 @@ from typing import Any
 
 import agentkit
 from agentkit import AgentError, Cancel, RespondToApproval, RunResult, ToolCall
-from agentkit.authoring import dump_json, mask, printable, safe_name
+from agentkit.authoring import drop_typed_input, dump_json, mask, os_user, printable, safe_name
 from agentkit_temporal.client import RemoteRun, connect
 from agentkit_temporal.worker import serve
 
@@ -107,9 +105,9 @@ async def _see_through(prompt: str | None, args: argparse.Namespace) -> int:
             names = {name: getattr(args, name) for name in ("id", "conversation", "user", "tenant")}
             run = await client.submit(prompt, **names)
         for id in dict.fromkeys((*args.approve, *args.deny)):
-            await run.intervene(RespondToApproval(id, id in args.approve, args.note, issued_by=_account()))
+            await run.intervene(RespondToApproval(id, id in args.approve, args.note, issued_by=os_user()))
         if args.cancel:
-            await run.intervene(Cancel(issued_by=_account()))
+            await run.intervene(Cancel(issued_by=os_user()))
         shown = set[str]()
         while True:
             try:
@@ -179,29 +177,14 @@ def _question(call: ToolCall) -> str:
 
 def _ask(call: ToolCall) -> RespondToApproval:
     """This blocks the event loop, which has nothing else to do."""
-    if sys.platform != "win32":
-        import termios
-
-        with contextlib.suppress(termios.error):  # What was typed before the question is no answer to it.
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    drop_typed_input()  # What was typed before the question is no answer to it.
     print(f"{_question(call)}\nAllow it? [y/N] ", end="", file=sys.stderr, flush=True)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         answer = sys.stdin.buffer.readline()
     finally:
         signal.signal(signal.SIGINT, before)
-    return RespondToApproval(call.id, answer.strip().lower() in (b"y", b"yes"), issued_by=_account())
-
-
-def _account() -> str:
-    if sys.platform == "win32":
-        return getpass.getuser()
-    import pwd
-
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return f"uid {os.getuid()}"
+    return RespondToApproval(call.id, answer.strip().lower() in (b"y", b"yes"), issued_by=os_user())
 
 
 def _read_prompt(given: str | None) -> str:
