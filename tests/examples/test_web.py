@@ -12,6 +12,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 from aiohttp import web
+from aiohttp.test_utils import unused_port
 
 from agentkit import AgentBuilder
 from tests.support.chat_server import Calls, ChatServer
@@ -22,8 +23,9 @@ REFUND = Calls(("refund", {"order": 7}))
 
 @contextlib.asynccontextmanager
 async def backend(model):
-    env = {"WEB_USERS": "u1:one,u2:two", "PORT": "0", "MODEL": "openai:test", "OPENAI_BASE_URL": model.url}
+    env = {"WEB_USERS": "u1:one,u2:two", "MODEL": "openai:test", "OPENAI_BASE_URL": model.url}
     env |= {"OPENAI_API_KEY": "unused", "PYTHONDONTWRITEBYTECODE": "1"}
+    env["PORT"] = str(unused_port())  # Older aiohttp does not say which port it got for 0.
     process = await asyncio.create_subprocess_exec(
         sys.executable, "-u", EXAMPLE / "server.py", env=os.environ | env, stdout=asyncio.subprocess.PIPE
     )
