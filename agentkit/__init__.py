@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from agentkit.build.agent import Agent
     from agentkit.build.blocking import SyncAgent, SyncRun
     from agentkit.build.builder import AgentBuilder
+    from agentkit.build.facades import SyncConversations, SyncMemory
     from agentkit.contracts.commands import (
         Cancel,
         Command,
@@ -21,18 +22,18 @@ if TYPE_CHECKING:
     from agentkit.contracts.errors import AgentError, ErrorKind, ToolError
     from agentkit.contracts.events import AnyEvent, Event
     from agentkit.contracts.hooks import Host, hookimpl
-    from agentkit.contracts.messages import File, Message, Reasoning, Text, ToolCall, ToolResult
+    from agentkit.contracts.messages import File, Message, Part, Prompt, Reasoning, Text, ToolCall, ToolResult
     from agentkit.contracts.middleware import Middleware
     from agentkit.contracts.models import Delta, Embedder, Model, ModelRequest, ModelResponse, Provider
     from agentkit.contracts.runtimes import RunSpec, Runtime, RuntimeSession
     from agentkit.contracts.settings import Limits, ModelSettings, Settings
-    from agentkit.contracts.stores import LogPage, MemoryItem, MemoryStore, StateStore
-    from agentkit.contracts.tools import Tool, Toolset
+    from agentkit.contracts.stores import LogPage, MemoryItem, MemoryKind, MemoryStore, SearchMode, StateStore
+    from agentkit.contracts.tools import ApprovalPolicy, Tool, Toolset
     from agentkit.contracts.usage import Usage
     from agentkit.conversations.archive import Conversations, SavedRun
     from agentkit.conversations.memory import Memory
     from agentkit.run.ending import RunResult
-    from agentkit.run.options import RunOptions
+    from agentkit.run.options import Instructions, RunOptions
     from agentkit.run.run import Run
     from agentkit.tools.functions import FunctionToolset, tool
 else:
@@ -42,23 +43,24 @@ else:
             "build.agent": "Agent",
             "build.blocking": "SyncAgent SyncRun",
             "build.builder": "AgentBuilder",
+            "build.facades": "SyncConversations SyncMemory",
             "contracts.commands": "Cancel Command InjectMessage Pause RespondToApproval Resume UpdateBudget",
             "contracts.context": "RunContext ToolContext",
             "contracts.errors": "AgentError ErrorKind ToolError",
             "contracts.events": "AnyEvent Event",
             "contracts.hooks": "Host hookimpl",
-            "contracts.messages": "File Message Reasoning Text ToolCall ToolResult",
+            "contracts.messages": "File Message Part Prompt Reasoning Text ToolCall ToolResult",
             "contracts.middleware": "Middleware",
             "contracts.models": "Delta Embedder Model ModelRequest ModelResponse Provider",
             "contracts.runtimes": "RunSpec Runtime RuntimeSession",
             "contracts.settings": "Limits ModelSettings Settings",
-            "contracts.stores": "LogPage MemoryItem MemoryStore StateStore",
-            "contracts.tools": "Tool Toolset",
+            "contracts.stores": "LogPage MemoryItem MemoryKind MemoryStore SearchMode StateStore",
+            "contracts.tools": "ApprovalPolicy Tool Toolset",
             "contracts.usage": "Usage",
             "conversations.archive": "Conversations SavedRun",
             "conversations.memory": "Memory",
             "run.ending": "RunResult",
-            "run.options": "RunOptions",
+            "run.options": "Instructions RunOptions",
             "run.run": "Run",
             "tools.functions": "FunctionToolset tool",
         },
@@ -70,6 +72,7 @@ __all__ = [
     "AgentBuilder",
     "AgentError",
     "AnyEvent",
+    "ApprovalPolicy",
     "Cancel",
     "Command",
     "Conversations",
@@ -81,10 +84,12 @@ __all__ = [
     "FunctionToolset",
     "Host",
     "InjectMessage",
+    "Instructions",
     "Limits",
     "LogPage",
     "Memory",
     "MemoryItem",
+    "MemoryKind",
     "MemoryStore",
     "Message",
     "Middleware",
@@ -92,7 +97,9 @@ __all__ = [
     "ModelRequest",
     "ModelResponse",
     "ModelSettings",
+    "Part",
     "Pause",
+    "Prompt",
     "Provider",
     "Reasoning",
     "RespondToApproval",
@@ -105,9 +112,12 @@ __all__ = [
     "Runtime",
     "RuntimeSession",
     "SavedRun",
+    "SearchMode",
     "Settings",
     "StateStore",
     "SyncAgent",
+    "SyncConversations",
+    "SyncMemory",
     "SyncRun",
     "Text",
     "Tool",

@@ -44,7 +44,8 @@ def with_extra(
     merged = dict(fields)
     for name, value in extra.items():
         if name in fixed:
-            raise AgentError("invalid_config", f"the model setting extra cannot set {name}")
+            hint = "Remove it from extra: each run sets it."
+            raise AgentError("invalid_config", f"the model setting extra cannot set {name}", hint=hint)
         if value is None and name in merged:
             del merged[name]
         elif isinstance(value, Mapping) and isinstance(merged.get(name), Mapping):
@@ -53,8 +54,9 @@ def with_extra(
             try:
                 dump_json(value)
             except (TypeError, ValueError) as exc:
+                hint = "Use only text, numbers, booleans, None, lists and mappings."
                 raise AgentError(
-                    "invalid_config", "the model setting extra is not JSON data", native=exc
+                    "invalid_config", "the model setting extra is not JSON data", hint=hint, native=exc
                 ) from None
             merged[name] = value
     return merged

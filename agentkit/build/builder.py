@@ -6,7 +6,7 @@ import copy
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Self, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, Unpack, overload
 
 from typing_extensions import TypeVar
 
@@ -14,6 +14,13 @@ from agentkit.build.agent import Agent
 from agentkit.build.assembly import assemble
 from agentkit.build.building import Building
 from agentkit.build.sharing import store_journals, store_only
+from agentkit.contracts.keywords import (
+    AuditKeywords,
+    HistoryKeywords,
+    LimitKeywords,
+    ModelKeywords,
+    RecallKeywords,
+)
 from agentkit.contracts.models import Model
 from agentkit.contracts.tools import ApprovalPolicy, Tool
 from agentkit.hosting.config import AgentConfig, Given
@@ -86,7 +93,7 @@ class AgentBuilder(Generic[T]):
         *candidates: str | Model,
         fallback: str | Model | Sequence[str | Model] = (),
         owned: bool = True,
-        **settings: Any,
+        **settings: Unpack[ModelKeywords],
     ) -> Self:
         """The first usable candidate becomes the model. `settings` are those of `ModelSettings`."""
         flat = _flatten(candidates)
@@ -111,19 +118,19 @@ class AgentBuilder(Generic[T]):
         """The policy of tools that have none of their own or of their toolset's. `"deny"` beats all."""
         return self._set("approval", policy)
 
-    def with_limits(self, **limits: Any) -> Self:
+    def with_limits(self, **limits: Unpack[LimitKeywords]) -> Self:
         """The keywords are those of `Limits`."""
         return self._set("limits", limits)
 
-    def with_history(self, **settings: Any) -> Self:
+    def with_history(self, **settings: Unpack[HistoryKeywords]) -> Self:
         """What a run is shown of its conversation: `runs`, `tokens`, `summarize`, `replay`, and the `name` to share."""
         return self._set("history", settings)
 
-    def with_recall(self, **settings: Any) -> Self:
+    def with_recall(self, **settings: Unpack[RecallKeywords]) -> Self:
         """What a run is told from long-term memory: `scopes`, `limit`, `search`, and whether the model gets `tools`."""
         return self._set("recall", settings)
 
-    def with_audit(self, *, owned: bool | None = None, **settings: Any) -> Self:
+    def with_audit(self, *, owned: bool | None = None, **settings: Unpack[AuditKeywords]) -> Self:
         """Sign a journal of each run: in a `directory` or a `store`, with a `key`, and with `content` if asked.
 
         A store object is owned, unless `owned` is False or it is lent in another role.
@@ -146,79 +153,37 @@ class AgentBuilder(Generic[T]):
         return self
 
     def with_provider(
-        self,
-        name: str | object,
-        /,
-        *,
-        use: object = None,
-        owned: bool = True,
-        settings: _Words = None,
-        **more: Any,
+        self, name: object, /, *, use: object = None, owned: bool = True, settings: _Words = None, **more: Any
     ) -> Self:
         """A provider, for models named `"name:model"`. It is opened only if one of them is tried."""
         return self._add("provider", name, use=use, owned=owned, settings=settings, **more)
 
     def with_toolset(
-        self,
-        name: str | object,
-        /,
-        *,
-        use: object = None,
-        owned: bool = True,
-        settings: _Words = None,
-        **more: Any,
+        self, name: object, /, *, use: object = None, owned: bool = True, settings: _Words = None, **more: Any
     ) -> Self:
         """A toolset. It also takes `prefix`, `include`, `exclude`, `optional` and `approval`."""
         return self._add("toolset", name, use=use, owned=owned, settings=settings, **more)
 
     def with_store(
-        self,
-        name: str | object,
-        /,
-        *,
-        use: object = None,
-        owned: bool = True,
-        settings: _Words = None,
-        **more: Any,
+        self, name: object, /, *, use: object = None, owned: bool = True, settings: _Words = None, **more: Any
     ) -> Self:
         """The `StateStore` that keeps conversations."""
         return self._add("store", name, use=use, owned=owned, settings=settings, **more)
 
     def with_memory(
-        self,
-        name: str | object,
-        /,
-        *,
-        use: object = None,
-        owned: bool = True,
-        settings: _Words = None,
-        **more: Any,
+        self, name: object, /, *, use: object = None, owned: bool = True, settings: _Words = None, **more: Any
     ) -> Self:
         """The `MemoryStore` that keeps long-term memory."""
         return self._add("memory", name, use=use, owned=owned, settings=settings, **more)
 
     def with_runtime(
-        self,
-        name: str | object,
-        /,
-        *,
-        use: object = None,
-        owned: bool = True,
-        settings: _Words = None,
-        **more: Any,
+        self, name: object, /, *, use: object = None, owned: bool = True, settings: _Words = None, **more: Any
     ) -> Self:
         """The `Runtime` that carries out runs, in place of the built-in loop."""
         return self._add("runtime", name, use=use, owned=owned, settings=settings, **more)
 
     def with_middleware(
-        self,
-        name: str | object,
-        /,
-        *,
-        use: object = None,
-        owned: bool = True,
-        settings: _Words = None,
-        **more: Any,
+        self, name: object, /, *, use: object = None, owned: bool = True, settings: _Words = None, **more: Any
     ) -> Self:
         """A `Middleware`. The first one given is the outermost."""
         return self._add("middleware", name, use=use, owned=owned, settings=settings, **more)

@@ -22,6 +22,7 @@ class Event:
     `==` leaves out an event's `error`, since an exception equals only itself.
     """
 
+    type: ClassVar[str]
     run_id: str
     agent: str
     attempt: int
@@ -30,7 +31,7 @@ class Event:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the event as JSON data."""
-        data: dict[str, Any] = {"type": _NAMES[type(self)]}
+        data: dict[str, Any] = {"type": self.type}
         for each in fields(self):
             value = getattr(self, each.name)
             data[each.name] = _CODECS[each.name][0](value) if each.name in _CODECS and value else value
@@ -139,7 +140,6 @@ AnyEvent = (
 """Every event. Testing `event.type` tells a type checker which one it is."""
 
 EVENTS: dict[str, type[AnyEvent]] = {kind.type: kind for kind in get_args(AnyEvent)}
-_NAMES: dict[type[Event], str] = {kind: name for name, kind in EVENTS.items()}
 _CODECS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     "at": (datetime.isoformat, datetime.fromisoformat),
     "message": (Message.to_dict, Message.from_dict),

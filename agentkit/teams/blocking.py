@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, Unpack, cast
+from typing import Any, TypeVar, Unpack, cast, overload
 
 from agentkit.audit.auditor import Audits
 from agentkit.build.blocking import SyncRun
@@ -12,10 +12,14 @@ from agentkit.build.facades import Lifecycle, SyncConversations, blocking
 from agentkit.build.portal import Portal
 from agentkit.contracts.events import AnyEvent
 from agentkit.contracts.messages import Prompt
-from agentkit.run.options import RunOptions
+from agentkit.run.ending import RunResult
+from agentkit.run.options import CommonOptions, RunOptions
 from agentkit.teams.calls import TeamRun
+from agentkit.teams.keywords import RoleKeywords
 from agentkit.teams.policy import Identity, Party, Policy
 from agentkit.teams.team import Team
+
+U = TypeVar("U")
 
 
 class SyncTeamRun(SyncRun[Any]):
@@ -32,7 +36,6 @@ class SyncTeamRun(SyncRun[Any]):
 class SyncTeam(Lifecycle[Team]):
     """A `Team`, blocking. Any thread may use it. One that is left open is closed as the process exits."""
 
-    ask = blocking(Team.ask)
     parallel = blocking(Team.parallel)
     race = blocking(Team.race)
     chain = blocking(Team.chain)
@@ -60,13 +63,40 @@ class SyncTeam(Lifecycle[Team]):
     def set_policy(self, policy: Policy) -> None:
         self._target.set_policy(policy)
 
-    def add(self, builder: AgentBuilder[Any], **role: Any) -> Identity:
+    def add(self, builder: AgentBuilder[Any], **role: Unpack[RoleKeywords]) -> Identity:
         return self._portal.call(lambda: self._target.add(builder, **role))
 
     def replace(
-        self, name: str | AgentBuilder[Any], builder: AgentBuilder[Any] | None = None, **role: Any
+        self,
+        name: str | AgentBuilder[Any],
+        builder: AgentBuilder[Any] | None = None,
+        **role: Unpack[RoleKeywords],
     ) -> Identity:
         return self._portal.call(lambda: self._target.replace(name, builder, **role))
+
+    @overload
+    def ask(
+        self,
+        recipient: Party,
+        prompt: Prompt | None,
+        *,
+        sender: Party | None = None,
+        output: type[U],
+        **options: Unpack[CommonOptions],
+    ) -> RunResult[U]: ...
+    @overload
+    def ask(
+        self,
+        recipient: Party,
+        prompt: Prompt | None,
+        *,
+        sender: Party | None = None,
+        **options: Unpack[RunOptions],
+    ) -> RunResult[Any]: ...
+    def ask(
+        self, recipient: Party, prompt: Prompt | None, *, sender: Party | None = None, **options: Any
+    ) -> RunResult[Any]:
+        return self._portal.call(lambda: self._target.ask(recipient, prompt, sender=sender, **options))
 
     def start(
         self,

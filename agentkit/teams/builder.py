@@ -6,17 +6,19 @@ import copy
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from agentkit.build.builder import AgentBuilder, builder_of
 from agentkit.build.building import Building
 from agentkit.build.sharing import store_journals, store_only
 from agentkit.contracts.errors import did_you_mean
+from agentkit.contracts.keywords import AuditKeywords
 from agentkit.hosting.config import AgentConfig, Given
 from agentkit.hosting.source import Source
 from agentkit.teams.assembly import assemble_team
 from agentkit.teams.blocking import SyncTeam
 from agentkit.teams.config import TeamConfig
+from agentkit.teams.keywords import BusKeywords, TeamLimitKeywords
 from agentkit.teams.members import member_config
 from agentkit.teams.policy import Policy
 from agentkit.teams.team import Team
@@ -70,20 +72,29 @@ class TeamBuilder:
         """Without one, every message is refused."""
         return self._set("policy", policy)
 
-    def with_limits(self, **limits: Any) -> Self:
+    def with_limits(self, **limits: Unpack[TeamLimitKeywords]) -> Self:
         """Caps on all that one message sets off: `depth`, `fan_out`, `handoffs` and `tokens`."""
         return self._set("limits", limits)
 
-    def with_bus(self, **settings: Any) -> Self:
+    def with_bus(self, **settings: Unpack[BusKeywords]) -> Self:
         """Pass messages through mailboxes in the team's store: `capacity`, `message_bytes` and `expiry`."""
         return self._set("bus", settings)
 
-    def with_store(self, name: str | object, /, **words: Any) -> Self:
+    def with_store(
+        self,
+        name: object,
+        /,
+        *,
+        use: object = None,
+        owned: bool = True,
+        settings: Mapping[str, Any] | None = None,
+        **more: Any,
+    ) -> Self:
         """The store of the bus, and of members that have none. It takes what an agent's does."""
-        self._config.shared.add("store", name, words)
+        self._config.shared.add("store", name, {"use": use, "owned": owned, "settings": settings, **more})
         return self
 
-    def with_audit(self, *, owned: bool | None = None, **settings: Any) -> Self:
+    def with_audit(self, *, owned: bool | None = None, **settings: Unpack[AuditKeywords]) -> Self:
         """The audit of members that have none. It takes what an agent's does."""
         self._config.shared.set("audit", settings)
         self._config.shared.hand_over_journal_store(owned=owned)

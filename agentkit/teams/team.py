@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack, cast, overload
 
 from agentkit.audit.auditor import Audits
 from agentkit.build.agent import Agent
@@ -20,17 +20,20 @@ from agentkit.hosting.tasks import Outcome, outcome, see_through, spawn, wait_fo
 from agentkit.run.budget import UNLIMITED, Budget
 from agentkit.run.ending import RunResult
 from agentkit.run.feed import Feed
-from agentkit.run.options import RunOptions, invalid_input
+from agentkit.run.options import CommonOptions, RunOptions, invalid_input
 from agentkit.teams import patterns
 from agentkit.teams.bus import Bus, Letter
 from agentkit.teams.calls import TeamRun
 from agentkit.teams.config import TeamLimits
 from agentkit.teams.delivery import Call, enclosing_calls
 from agentkit.teams.envelopes import Envelope
+from agentkit.teams.keywords import RoleKeywords
 from agentkit.teams.members import Registry, member_config
 from agentkit.teams.policy import Identity, Kind, Party, Policy
 from agentkit.teams.recruiting import Recruit, or_close
 from agentkit.teams.tree import Office, Tree
+
+U = TypeVar("U")
 
 
 class Team:
@@ -77,12 +80,15 @@ class Team:
             raise combine(problems)
         self._registry.policy = policy
 
-    async def add(self, builder: AgentBuilder[Any], **role: Any) -> Identity:
+    async def add(self, builder: AgentBuilder[Any], **role: Unpack[RoleKeywords]) -> Identity:
         """Build another member. `role` is what `with_agents` takes."""
         return await self._recruit(builder, role, None)
 
     async def replace(
-        self, name: str | AgentBuilder[Any], builder: AgentBuilder[Any] | None = None, **role: Any
+        self,
+        name: str | AgentBuilder[Any],
+        builder: AgentBuilder[Any] | None = None,
+        **role: Unpack[RoleKeywords],
     ) -> Identity:
         """Give a name, by default the builder's, to a new member. Calls under way finish with the old one."""
         given = name if builder is None else builder
@@ -90,8 +96,19 @@ class Team:
             given._config.get("name").value if builder is None and isinstance(given, AgentBuilder) else name
         )
         old = self._registry.current.get(held)
-        return await self._recruit(given, (dict(old.role) if old else {}) | role, held)
+        return await self._recruit(given, dict(old.role if old else ()) | dict(role), held)
 
+    @overload
+    async def ask(
+        self,
+        recipient: Party,
+        prompt: Prompt | None,
+        *,
+        sender: Party | None = None,
+        output: type[U],
+        **options: Unpack[CommonOptions],
+    ) -> RunResult[U]: ...
+    @overload
     async def ask(
         self,
         recipient: Party,
@@ -99,9 +116,12 @@ class Team:
         *,
         sender: Party | None = None,
         **options: Unpack[RunOptions],
+    ) -> RunResult[Any]: ...
+    async def ask(
+        self, recipient: Party, prompt: Prompt | None, *, sender: Party | None = None, **options: Any
     ) -> RunResult[Any]:
         """Return a member's answer. With no prompt, resume its conversation."""
-        return await self._call("ask", recipient, prompt, sender, options).answer()
+        return await self._call("ask", recipient, prompt, sender, cast(RunOptions, options)).answer()
 
     def start(
         self,

@@ -1,0 +1,66 @@
+"""The keywords of the builder's methods, for type checkers and editors. `build()` checks their values."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Literal, TypedDict
+
+from pydantic import SecretBytes, SecretStr
+
+from agentkit.contracts.stores import SearchMode, StateStore
+
+Duration = float | str | timedelta
+
+
+class LimitKeywords(TypedDict, total=False):
+    turns: int
+    tool_calls: int | None
+    parallel_tools: int
+    tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    timeout: Duration
+    request_bytes: int
+    response_bytes: int
+    tool_result_bytes: int
+    retries: int
+    output_retries: int
+    concurrent_runs: int
+    open_timeout: Duration
+    close_timeout: Duration
+
+
+class ModelKeywords(TypedDict, total=False):
+    temperature: float | None
+    top_p: float | None
+    seed: int | None
+    stop: str | Sequence[str]
+    max_tokens: int | None
+    parallel_tool_calls: bool | None
+    reasoning: Literal["none", "minimal", "low", "medium", "high"] | None
+    extra: Mapping[str, Any]
+    prices: Mapping[str, Mapping[str, float | None]]
+
+
+class HistoryKeywords(TypedDict, total=False):
+    name: str | None
+    runs: int | None
+    tokens: int | None
+    summarize: bool
+    replay: Literal["acted", "completed"]
+
+
+class RecallKeywords(TypedDict, total=False):
+    scopes: Sequence[Literal["user", "agent"]]
+    limit: int
+    search: bool | SearchMode
+    tools: bool
+
+
+class AuditKeywords(TypedDict, total=False):
+    directory: str | os.PathLike[str] | None
+    store: StateStore | str | Mapping[str, Any] | bool | None
+    key: str | bytes | os.PathLike[str] | SecretStr | SecretBytes | None
+    content: bool
