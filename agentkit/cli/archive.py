@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import json
 from collections.abc import Iterator
 
 from agentkit.build.facades import SyncConversations
+from agentkit.cli.approving import is_visible, whole_call
 from agentkit.cli.display import describe_call
 from agentkit.cli.internals import builder_of
 from agentkit.cli.loading import load, store_only
@@ -27,15 +29,21 @@ def conversations(args: argparse.Namespace) -> None:
     with builder_of(store_only(load(args))).build_sync() as agent:
         stored = agent.conversations
         if args.action == "list":
-            for name in stored.list(**owner):
+            for name in _ids(stored, owner):
                 print(printable(name).replace("\n", "\\n"))
+        elif args.action == "pending":
+            if wanted is not None and not _exists(stored, wanted, owner):
+                raise _unknown()
+            for name in _ids(stored, owner) if wanted is None else [wanted]:
+                for call in stored.pending(name, **owner):
+                    print(f"Conversation {_quoted(name)}, call {_quoted(call.id)}: {whole_call(call)}")
         elif args.action == "delete":
             if not _exists(stored, wanted, owner):
                 raise _unknown()
             stored.delete(wanted, **owner)
             note("Deleted.")
         else:
-            for name in stored.list(**owner) if wanted is None else [wanted]:
+            for name in _ids(stored, owner) if wanted is None else [wanted]:
                 if not (messages := stored.read(name, **owner)) and wanted is not None:
                     raise _unknown()
                 if args.action == "export":
@@ -44,6 +52,25 @@ def conversations(args: argparse.Namespace) -> None:
                     )
                 else:
                     print(printable("\n".join(line for message in messages for line in _lines(message))))
+                    if stored.pending(name, **owner):
+                        note(
+                            "This conversation awaits approval. `pending`, in place of `show`, gives the calls."
+                        )
+
+
+def _ids(stored: SyncConversations, owner: dict[str, str | None]) -> list[str]:
+    """Silence would read as "this tenant has none", when only the user was left out."""
+    if not (names := stored.list(**owner)):
+        note(
+            "No conversations. Give the same --user and --tenant as the runs had: one left out means none, not all."
+        )
+    return names
+
+
+def _quoted(name: str) -> str:
+    """A model chooses a call's id, so it must not pass for another line of the listing."""
+    text = json.dumps(name, ensure_ascii=False)
+    return "".join(each if is_visible(each) else json.dumps(each)[1:-1] for each in text)
 
 
 def _exists(stored: SyncConversations, name: str, owner: dict[str, str | None]) -> bool:

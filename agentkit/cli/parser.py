@@ -82,7 +82,7 @@ def _add_own_commands(commands: Any) -> None:
     check.add_argument("--model", metavar="PROVIDER:MODEL", help="use this model, not the file's")
 
     _add_conversation_actions(
-        add("conversations", "archive", "List, show, export or delete stored conversations.")
+        add("conversations", "archive", "Read or delete stored conversations, or find pending approvals.")
     )
     _add_verify_arguments(add("verify", "verifying", "Check signed journals."))
     keygen = add("keygen", "verifying", "Make a key that signs journals, and print its public key.")
@@ -106,9 +106,9 @@ def _add_verify_arguments(command: argparse.ArgumentParser) -> None:
 
 
 def _add_conversation_actions(command: argparse.ArgumentParser) -> None:
-    command.add_argument("action", choices=("list", "show", "export", "delete"))
+    command.add_argument("action", choices=("list", "show", "pending", "export", "delete"))
     command.add_argument("file", metavar="FILE", help=_FILE)
-    command.add_argument("id", metavar="ID", nargs="?", help="the conversation; export takes all by default")
+    command.add_argument("id", metavar="ID", nargs="?", help="by default, pending and export take all")
     command.add_argument("--conversation", metavar="ID", help="the same as ID")
     _add_owner_arguments(command)
 

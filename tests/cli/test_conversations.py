@@ -74,3 +74,24 @@ def test_recall_asks_for_a_user_and_warns_of_a_memory_that_will_not_last(tmp_pat
         refused, done = agentkit("chat", file, input="Hi\n"), agentkit("run", file, "Hi", "--user", "ada")
     assert refused.returncode == 2 and "--user" in refused.stderr
     assert done.returncode == 0 and "lost when this command ends" in done.stderr
+
+
+def test_calls_that_await_approval_are_found_later_without_the_model(tmp_path):
+    keys = {
+        "store": {"use": "sqlite", "path": "own.db"},
+        "toolsets": {"files": {"root": "."}},
+        "approval": "ask",
+    }
+    owner = ("--tenant", "acme", "--user", "ada")
+    with ChatServer(Calls(("read_file", {"path": "a\u202eb"})), "Hello.") as server:
+        file = agent_file(tmp_path, server.url, **keys)
+        assert agentkit("run", file, "Read it.", "--conversation", "c\n1", *owner).returncode == 1
+        assert agentkit("run", file, "Hi", "--conversation", "c2", *owner).returncode == 0
+    listed = 'Conversation "c\\n1", call "call_1_0": read_file {\n  "path": "a\\u202eb"\n}\n'
+    assert agentkit("conversations", "pending", file, *owner).stdout == listed
+    settled = agentkit("conversations", "pending", file, "c2", *owner)
+    assert (settled.returncode, settled.stdout) == (0, "")
+    assert "no such conversation" in agentkit("conversations", "pending", file, "c3", *owner).stderr
+    assert "awaits approval" in agentkit("conversations", "show", file, "c\n1", *owner).stderr
+    no_user = agentkit("conversations", "pending", file, "--tenant", "acme")
+    assert no_user.stdout == "" and "means none, not all" in no_user.stderr
