@@ -92,13 +92,15 @@ class Models:
 
     def __init__(self) -> None:
         self.providers: dict[str, Component | AgentError] = {}
+        self.unusable: dict[str, AgentError] = {}
+        """By a model's name, why its provider could not be planned."""
         self._found: dict[str, ChosenModel] = {}
         self._locks: dict[str, asyncio.Lock] = {}
 
     def component_of(self, candidate: Any) -> Component | AgentError:
         """The planned provider of a candidate, or the component of one that is an object."""
         if isinstance(candidate, str):
-            provider = self.providers[candidate.partition(":")[0].strip()]
+            provider = self.unusable.get(candidate) or self.providers[candidate.partition(":")[0].strip()]
             is_object = isinstance(provider, Component) and provider.opener is None
             return provider if is_object else _refusal(candidate) or provider
         return self.planner.objects[id(candidate)]

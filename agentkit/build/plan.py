@@ -289,7 +289,7 @@ class Checker:
                 self._problems.append(given.problem(text, hint=NAME_HINT))
         elif (parts := split_name(given.value)) is None:
             self._problems.append(given.problem("needs a provider and a model", hint=NAME_HINT))
-        elif parts[0] not in providers:
+        elif parts[0] not in providers or self._is_skipped(parts[0]):
             near = did_you_mean(parts[0], providers) if parts[0] not in installed("provider") else ""
             if "did you mean" in near and parts[0] not in self._config.plugins:
                 self._problems.append(
@@ -299,3 +299,11 @@ class Checker:
                 )
             else:
                 await self._check_provider(implied_provider(parts[0], given))
+                if isinstance(error := providers[parts[0]], AgentError):
+                    self._plan.models.unusable[given.value] = error
+
+    def _is_skipped(self, provider: str) -> bool:
+        """Whether only models name this provider, and it lacks its extra. Each gets an error with its own place."""
+        errors = self._plan.models.unusable.values()
+        found = self._plan.models.providers[provider]
+        return found in errors and found not in self._problems

@@ -88,6 +88,30 @@ def decode(raw: bytes, key: str, position: int) -> Entry:
     return entry
 
 
+def unshared(entry: Entry, raw: bytes) -> Entry:
+    """A copy of an entry that was just encoded as `raw`. No change to the caller's messages reaches it."""
+    if not (names := [name for name in _CODECS if entry.get(name)]):
+        return entry
+    if (message := entry.get("message")) and _is_plain(message):  # Its text need not be held twice.
+        return entry | {"message": detached_message(message)}
+    stored = _load(raw)
+    return entry | {name: _CODECS[name][1](stored[name]) for name in names}
+
+
+def detached_message(message: Message) -> Message:
+    """A copy of a stored message that shares nothing which can be changed."""
+    if _is_plain(message):
+        return Message(message.role, message.parts, author=message.author, usage=message.usage)
+    return Message.from_dict(_load(dump_json(message.to_dict())))
+
+
+def _is_plain(message: Message) -> bool:
+    return not message.metadata and not any(
+        part.opaque is not None or isinstance(part, ToolCall) or getattr(part, "files", None)
+        for part in message.parts
+    )
+
+
 def _load(raw: bytes) -> Any:
     try:
         return load_json(raw)

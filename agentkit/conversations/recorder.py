@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from agentkit.contracts.errors import AgentError
-from agentkit.conversations.entries import Entry, encode
+from agentkit.conversations.entries import Entry, encode, unshared
 from agentkit.conversations.logs import Logs
 from agentkit.conversations.transcript import Transcript
 from agentkit.hosting.appender import Appender
@@ -49,4 +49,4 @@ class Recorder(Appender[Entry]):
                 cause=exc,
             ) from None
         for entry, raw in zip(entries, encoded, strict=True):
-            transcript.apply(entry, raw)
+            transcript.apply(unshared(entry, raw), raw)

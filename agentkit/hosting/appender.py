@@ -58,14 +58,21 @@ class Appender(Generic[T]):
             while self._waiting:
                 batch, self._waiting = self._waiting, []
                 await self._write(batch)
+        except (
+            asyncio.CancelledError
+        ):  # Raised as it is, it would pass for a cancellation of whoever flushes.
+            self.failure = self._cancelled()
         except BaseException as exc:
             self.failure = exc
         self._finish()
 
     def _notice_cancellation(self, task: asyncio.Task[Outcome]) -> None:
         if task.cancelled():  # Before its first step, by the event loop as it shuts down.
-            self.failure = AgentError("cancelled", f"{self._label}: a write was cancelled", operation="run")
+            self.failure = self._cancelled()
             self._finish()
+
+    def _cancelled(self) -> AgentError:
+        return AgentError("cancelled", f"{self._label}: a write was cancelled", operation="run")
 
     def _finish(self) -> None:
         self._writing = False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 
 from agentkit.contracts.commands import Cancel, Command, RespondToApproval, check_command
 from agentkit.contracts.errors import AgentError, classify
@@ -95,8 +94,10 @@ class Control:
         self._state.note_command(command)
         try:
             if self._session and not self.answered:
-                with contextlib.suppress(Exception):
-                    async with asyncio.timeout(min(_LONGEST_WAIT, self._state.limits.close_timeout)):
-                        await self._session.intervene(command)
+                async with asyncio.timeout(min(_LONGEST_WAIT, self._state.limits.close_timeout)):
+                    await self._session.intervene(command)
+        except BaseException as exc:
+            if must_pass(exc):
+                raise
         finally:
             scope.end()

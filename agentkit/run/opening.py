@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.messages import Message
+from agentkit.conversations.entries import detached_message
 from agentkit.conversations.recorder import Recorder
 from agentkit.conversations.transcript import StoredRun, Transcript
 from agentkit.run.approvals import not_awaited, stored_form
+from agentkit.run.tool_calls import detached
 
 if TYPE_CHECKING:
     from agentkit.run.state import RunState
@@ -39,7 +41,7 @@ def _begin(state: RunState, recorder: Recorder, prompt: Message) -> None:
         error = AgentError(
             "conflict", "the conversation has a suspended run", operation="run", phase="history", hint=hint
         )
-        error.pending = tuple(runs[-1].pending())
+        error.pending = tuple(map(detached, runs[-1].pending()))
         raise error
     recorder.note("begin", history=state.request.history or None)
     recorder.note("message", message=prompt)
@@ -60,9 +62,9 @@ def _restore(state: RunState) -> None:
     assert state.keeper.recorder
     stored = state.keeper.recorder.transcript.runs[-1]
     state.origin, state.history = stored.id, stored.history
-    state.messages += stored.messages
+    state.messages += map(detached_message, stored.messages)
     state.started |= stored.started
-    state.steering.unread += stored.unread
+    state.steering.unread += map(detached_message, stored.unread)
     state.approvals.asked.update(stored.asked)
     state.approvals.decided |= stored.decided
     state.approvals.open |= {call.id for call in stored.pending()}

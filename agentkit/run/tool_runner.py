@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
-from collections.abc import Awaitable, Generator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from agentkit.contracts.commands import RespondToApproval
@@ -17,6 +17,7 @@ from agentkit.conversations.transcript import OUTCOME_UNKNOWN
 from agentkit.hosting.tasks import ending, must_pass, outcome, wait_for_all
 from agentkit.run.approvals import Suspended
 from agentkit.run.middleware import around
+from agentkit.run.rereading import rereadable
 from agentkit.run.tool_calls import (
     NOT_RUN,
     Finished,
@@ -173,7 +174,9 @@ class ToolRunner:
                 )
             if trail := self._state.trail:
                 run = functools.partial(tool.call, asked.arguments, context)
-                return await trail.tool_call(asked, lambda: _rereadable(run()), for_journal)
+                return await trail.tool_call(
+                    asked, (lambda: rereadable(run())) if middleware else run, for_journal
+                )
             return await tool.call(asked.arguments, context)
 
         step = around(middleware, "around_tool", invoke, context)
@@ -199,9 +202,3 @@ class ToolRunner:
         if isinstance(exc, AgentError) and exc.kind == "limit" and exc.detail in self._state.fatal_limits:
             return exc
         return exc.error if isinstance(exc, EndRun) else None
-
-
-async def _rereadable(pending: Awaitable[Any]) -> Any:
-    """The journal reads a tool's value before a middleware does, and must not use it up."""
-    value = await pending
-    return list(value) if isinstance(value, Generator | map | filter | zip) else value

@@ -97,3 +97,10 @@ async def test_a_candidate_without_its_extra_is_skipped_with_the_fix(site, caplo
         "model_selection",
         1,
     )
+
+
+async def test_each_candidate_without_its_extra_is_named_by_its_own_place(site):
+    site.install("acme", "import absent_library", entry_points=b"[agentkit.providers]\nheavy = acme [gpu]\n")
+    error = await build_error(AgentBuilder().with_model("heavy:a", "heavy:b"))
+    assert "model[0]" in error.message
+    assert ["model[1]" in each.message for each in error.supplementary] == [True]

@@ -1,0 +1,104 @@
+"""Single cases of what the storm and the fuzzers look for."""
+
+import asyncio
+import contextlib
+import dataclasses
+import json
+from typing import Any
+
+import pydantic
+import pytest
+
+from agentkit import AgentBuilder, Cancel, Message, Middleware, ToolCall
+from agentkit.audit import verify
+from agentkit.testing import ScriptedModel
+from tests.support.stores import Gate, RiggedStore, failure, on
+
+
+def act(items: list[int]) -> str:
+    return "done"
+
+
+def asking():
+    return Message("assistant", [ToolCall("c1", "act", {"items": [1]}, opaque={"p": [1]})], {"tags": ["a"]})
+
+
+def spoil(messages):
+    for message in messages:
+        message.metadata.get("tags", []).append("b")
+        message.metadata["mine"] = True
+        for call in message.tool_calls:
+            call.arguments["items"].append(2)
+            call.opaque["p"].append(2)
+
+
+@pytest.mark.parametrize("approval", ["allow", "ask"])
+async def test_changing_what_a_run_gave_back_does_not_change_its_conversation(approval):
+    model = ScriptedModel(asking(), "ok", "ok")
+    async with on(RiggedStore(), model).with_tools(act).with_approval(approval).build() as agent:
+        if approval == "ask":
+            spoil((await failure(agent.run("One.", conversation="c"))).partial)
+            (await failure(agent.run("Two.", conversation="c"))).pending[0].arguments["items"].append(3)
+            result = await agent.resume(conversation="c", decisions={"c1": True})
+        else:
+            result = await agent.run("One.", conversation="c")
+        spoil(result.messages)
+        stored = await agent.conversations.read("c")
+        await agent.run("Two.", conversation="c")
+    assert list(model.requests[-1].messages[:-1]) == stored
+
+
+@dataclasses.dataclass(frozen=True)
+class Box:
+    rows: Any
+
+
+class Page(pydantic.BaseModel):
+    rows: Any
+
+
+@pytest.mark.parametrize("holder", [dict, Box, Page])
+async def test_the_journal_does_not_use_up_an_iterator_inside_a_result(tmp_path, holder):
+    def act(items: list[int]) -> Any:
+        return [holder(rows=(iter([n]) for n in range(2)))]
+
+    builder = AgentBuilder().with_model(ScriptedModel(asking(), "ok")).with_tools(act)
+    async with builder.with_middleware(Middleware()).with_audit(directory=tmp_path / "j").build() as agent:
+        assert json.loads((await agent.run("Go.")).messages[2].text) == [{"rows": [[0], [1]]}]
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+async def test_a_store_that_cancels_its_own_write_ends_the_run_in_order(tmp_path, failing):
+    async def append(true, *args, **kwargs):
+        if store.calls.count("append") > failing:
+            asyncio.current_task().cancel()
+            await asyncio.sleep(0)
+        await true(*args, **kwargs)
+
+    store = RiggedStore()
+    store.rig["append"] = append
+    async with on(store).with_audit(directory=tmp_path / "j").build() as agent:
+        error = await failure(agent.run("Go.", conversation="c"))
+    audit = error.audit
+    assert verify(audit.path, public_key=audit.public_key, run_id=audit.run_id)[-1]["type"] == "terminated"
+
+
+@pytest.mark.parametrize("raised", [SystemExit, asyncio.CancelledError])
+async def test_cancel_is_accepted_whatever_the_runtime_raises(raised):
+    class Runtime:
+        capabilities = frozenset({"cancel"})
+
+        def start(self, spec):
+            return contextlib.nullcontext(self)
+
+        async def result(self):
+            await gate.hold()
+
+        async def intervene(self, command):
+            raise raised
+
+    gate = Gate()
+    async with AgentBuilder().with_runtime(Runtime()).build() as agent, agent.start("Go.") as run:
+        await gate.reached.wait()
+        await run.intervene(Cancel())
+        assert (await failure(run.result())).kind == "cancelled"
