@@ -8,7 +8,7 @@ from agentkit.contracts.errors import AgentError
 from agentkit.contracts.messages import Message
 from agentkit.conversations.entries import detached_message
 from agentkit.conversations.recorder import Recorder
-from agentkit.conversations.transcript import StoredRun, Transcript
+from agentkit.conversations.transcript import StoredRun, Transcript, add_message
 from agentkit.run.approvals import not_awaited, stored_form
 from agentkit.run.tool_calls import detached
 
@@ -62,7 +62,8 @@ def _restore(state: RunState) -> None:
     assert state.keeper.recorder
     stored = state.keeper.recorder.transcript.runs[-1]
     state.origin, state.history = stored.id, stored.history
-    state.messages += map(detached_message, stored.messages)
+    for message in stored.messages:
+        add_message(state.messages, detached_message(message))
     state.started |= stored.started
     state.steering.unread += map(detached_message, stored.unread)
     state.approvals.asked.update(stored.asked)

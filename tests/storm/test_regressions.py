@@ -102,3 +102,12 @@ async def test_cancel_is_accepted_whatever_the_runtime_raises(raised):
         await gate.reached.wait()
         await run.intervene(Cancel())
         assert (await failure(run.result())).kind == "cancelled"
+
+
+async def test_a_resumed_run_keeps_results_in_the_order_of_their_calls():
+    calls = [ToolCall("first", "act", {"items": []}), ToolCall("second", "unknown")]
+    model = ScriptedModel(Message("assistant", calls), "ok")
+    async with on(RiggedStore(), model).with_tools(act).with_approval("ask").build() as agent:
+        await failure(agent.run("Go.", conversation="c"))
+        result = await agent.resume(conversation="c", decisions={"first": True})
+    assert [message.parts[0].call_id for message in result.messages[2:4]] == ["first", "second"]
