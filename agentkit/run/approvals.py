@@ -58,6 +58,7 @@ class Approvals:
     async def ask(self, calls: Sequence[ToolCall], within: str | None = None) -> list[RespondToApproval]:
         """Return a decision on each call, or raise `Suspended`. They may be another run's, made `within` a call."""
         state = self._state
+        state.scope.check_live()  # Nobody would answer.
         undecided = [call for call in calls if call.id not in self.decided]
         if undecided and self.upstream:
             await self._ask_upstream(self.upstream, undecided, within)

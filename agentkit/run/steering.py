@@ -48,7 +48,7 @@ class Steering:
 
     async def hold(self) -> None:
         """Wait while the run is paused."""
-        while self._pause:
+        while self._pause and not self._state.scope.ended:
             with self._state.scope.clock.idle():
                 await self._pause.wait()
         self._state.scope.check_live()

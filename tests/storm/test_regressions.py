@@ -9,7 +9,7 @@ from typing import Any
 import pydantic
 import pytest
 
-from agentkit import AgentBuilder, Cancel, Message, Middleware, ToolCall
+from agentkit import AgentBuilder, Cancel, Message, Middleware, Pause, ToolCall
 from agentkit.audit import verify
 from agentkit.testing import ScriptedModel
 from tests.support.stores import Gate, RiggedStore, failure, on
@@ -111,3 +111,19 @@ async def test_a_resumed_run_keeps_results_in_the_order_of_their_calls():
         await failure(agent.run("Go.", conversation="c"))
         result = await agent.resume(conversation="c", decisions={"first": True})
     assert [message.parts[0].call_id for message in result.messages[2:4]] == ["first", "second"]
+
+
+@pytest.mark.parametrize("verdict", ["ask", True])
+async def test_a_policy_that_outlives_its_run_waits_for_no_approval_and_no_resume(verdict):
+    async def policy(call, ctx):
+        with contextlib.suppress(asyncio.CancelledError):
+            await gate.hold()
+        return verdict
+
+    gate, before = Gate(), asyncio.all_tasks()
+    builder = AgentBuilder().with_model(ScriptedModel(asking())).with_tools(act).with_approval(policy)
+    async with builder.build() as agent, agent.start("Go.") as run:
+        await gate.reached.wait()
+        await run.intervene(Pause())
+    assert (await failure(run.result())).supplementary == ()
+    assert asyncio.all_tasks() == before

@@ -79,7 +79,7 @@ class Weather:
         self.rng, self.calm = random.Random(seed), asyncio.Event()
         # A few places are hit hard. If all were, no run would get as far as its tools.
         drizzle = self.rng.choice([0, 0, 0.01, 0.05])
-        self.rates = dict.fromkeys(PLACES, drizzle)
+        self.rates = dict.fromkeys(PLACES, drizzle) | {"tool": 0.2, "policy": 0.3}
         self.rates |= {place: self.rng.choice([0.1, 0.4]) for place in self.rng.sample(PLACES, 2)}
         self.story, self.struck, self.hanging = [], collections.Counter(), collections.Counter()
 
