@@ -16,13 +16,15 @@ SLOW = (
     "control/test_crashes.py",
     "plugins/knowledge/test_index.py",
     "plugins/lance/test_durability.py",
-    "plugins/lance/test_suites.py::TestMemoryOnDisk",
-    "plugins/lance/test_suites.py::TestStoreOnDisk",
+    "plugins/lance/test_suites.py",
     "plugins/mcp/test_stdio.py",
     "plugins/postgres/",
     "plugins/sqlite/test_file.py",
     "plugins/temporal/",
+    "storm/test_storm.py",
     "test_benchmarks.py",
+    "test_platforms.py",
+    "test_public_types.py",
     "testing/test_suites_can_fail.py",
 )
 # Real or slow, yet run on other versions too, since nothing else there would call these libraries.
