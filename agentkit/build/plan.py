@@ -149,6 +149,8 @@ class Checker:
         plan.name, plan.instructions = self._text("name"), self._text("instructions")
         if not (isinstance(plan.name, str) and plan.name.strip()):
             self._refuse("name", "should be text that is not blank")
+        elif plan.name != plan.name.strip():  # It keys conversations, so a stray space would hide them.
+            self._refuse("name", "begins or ends with white space; remove it")
         if not (isinstance(plan.instructions, str | None) or callable(plan.instructions)):
             self._refuse("instructions", "should be text, or in code a function of the RunContext")
         await self._check_output(self._config.get("output"))

@@ -18,7 +18,7 @@ Entry = dict[str, Any]
 
 _MAYBE_TEXT = str | None
 _FIELDS: dict[str, dict[str, Any]] = {
-    "begin": {"resumes": _MAYBE_TEXT, "history": list | None},
+    "begin": {"resumes": _MAYBE_TEXT, "history": list | None, "tools": list | None, "limits": dict | None},
     "message": {"message": Message},
     "unread": {"message": Message},
     "asked": {"call": ToolCall, "within": _MAYBE_TEXT},

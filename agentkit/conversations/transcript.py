@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from agentkit.contracts.commands import RespondToApproval
 from agentkit.contracts.messages import Message, ToolCall, ToolResult, encode_once
@@ -19,6 +20,8 @@ class StoredRun:
     id: str
     latest: str
     history: Sequence[Message] = ()
+    tools: Sequence[str] | None = None
+    limits: dict[str, Any] = field(default_factory=dict)
     status: str = "running"
     messages: list[Message] = field(default_factory=list)
     unread: list[Message] = field(default_factory=list)
@@ -85,7 +88,15 @@ class Transcript:
             if entry["run"] in self._places:
                 raise Corrupt("begins a run for the second time")
             self._places[entry["run"]] = len(self.runs)
-            self.runs.append(StoredRun(entry["run"], entry["run"], entry.get("history") or ()))
+            self.runs.append(
+                StoredRun(
+                    entry["run"],
+                    entry["run"],
+                    entry.get("history") or (),
+                    entry.get("tools"),
+                    entry.get("limits") or {},
+                )
+            )
         elif not self.runs or entry["resumes"] != self.runs[-1].latest:
             raise Corrupt("resumes a run that is not the last")
         else:

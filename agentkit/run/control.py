@@ -10,7 +10,7 @@ from agentkit.contracts.runtimes import RuntimeSession
 from agentkit.hosting.tasks import must_pass, wait_for_all
 from agentkit.run.state import RunState
 
-_LONGEST_WAIT = 1.0
+_MOMENT, _LONGEST_WAIT = 0.1, 1.0
 
 
 class Control:
@@ -35,6 +35,12 @@ class Control:
             await session.intervene(self._early.pop(0))
         self._session = session
         self._attached.set_result(None)
+
+    async def await_session(self) -> None:
+        """Give a session that may narrow the capabilities a moment to begin. A queued run is not waited for."""
+        if not getattr(self._state.agent.runtime.value, "fixed_capabilities", False):
+            waits = [self._attached, self._state.scope.verdict]
+            await asyncio.wait(waits, timeout=_MOMENT, return_when=asyncio.FIRST_COMPLETED)
 
     async def settle(self) -> None:
         """Let a command that is being accepted as the run ends have its record first."""

@@ -114,7 +114,7 @@ class Keeper:
         self.conversation = self._spare_id or state.run.run_id
         self.key = self._key_of(self.conversation)
         self.recorder = Recorder(self._logs, Transcript(self.key), self.conversation, state.run.run_id)
-        self.note("begin", history=state.request.history or None)
+        self.note("begin", **state.request.stored_form())
         for type, fields in self._unsaved:
             self.note(type, **fields)
 

@@ -10,6 +10,7 @@ from agentkit.conversations.entries import detached_message
 from agentkit.conversations.recorder import Recorder
 from agentkit.conversations.transcript import StoredRun, Transcript, add_message
 from agentkit.run.approvals import not_awaited, stored_form
+from agentkit.run.options import BUDGETS, changed
 from agentkit.run.tool_calls import detached
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ async def open_run(state: RunState, prompt: Message | None) -> None:
     else:
         await state.keeper.join(lambda recorder: _continue(state, recorder))
         _restore(state)
+        _inherit_bounds(state)
     if recalled:
         state.history = (*state.history, *recalled)
 
@@ -39,11 +41,16 @@ def _begin(state: RunState, recorder: Recorder, prompt: Message) -> None:
     if runs and runs[-1].status == "suspended":
         hint = "Resume it with decisions, or delete the conversation."
         error = AgentError(
-            "conflict", "the conversation has a suspended run", operation="run", phase="history", hint=hint
+            "conflict",
+            "the conversation has a suspended run",
+            detail="suspended",
+            operation="run",
+            phase="history",
+            hint=hint,
         )
         error.pending = tuple(map(detached, runs[-1].pending()))
         raise error
-    recorder.note("begin", history=state.request.history or None)
+    recorder.note("begin", **state.request.stored_form())
     recorder.note("message", message=prompt)
 
 
@@ -71,6 +78,19 @@ def _restore(state: RunState) -> None:
     state.approvals.open |= {call.id for call in stored.pending()}
     for decision in state.request.decisions:
         state.note_command(decision)
+
+
+def _inherit_bounds(state: RunState) -> None:
+    """The first run's `tools` and `limits` hold unless they are given again, and what it used still counts."""
+    assert state.keeper.recorder
+    stored, budget = state.keeper.recorder.transcript.runs[-1], state.budget
+    if stored.tools is not None and state.request.options.get("tools") is None:
+        state.offer({tool.name: tool for tool in state.tools if tool.name in stored.tools})
+    given = state.request.stored_form()["limits"] or {}
+    if kept := {name: stored.limits[name] for name in BUDGETS if name in stored.limits and name not in given}:
+        budget.limits = changed(budget.limits, kept, "limits")
+    models = state.agent.models
+    budget.carry_over(stored.messages, models[0].pricer(state.request.settings) if models else None)
 
 
 def _unfinished(transcript: Transcript | None) -> StoredRun:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 S = TypeVar("S", bound=Settings)
 Instructions = str | Callable[[RunContext], str | Awaitable[str | None] | None]
 
+BUDGETS = ("turns", "tool_calls", "tokens", "output_tokens", "cost")
 _AGENT_WIDE = ("concurrent_runs", "open_timeout")
 
 
@@ -65,6 +66,17 @@ class RunRequest:
     output: Output | None
     decisions: tuple[RespondToApproval, ...]
     options: RunOptions
+
+    def stored_form(self) -> dict[str, Any]:
+        """What a resumed run inherits. It must not be able to do more than the one that it continues."""
+        tools, given = self.options.get("tools"), self.options.get("limits") or {}
+        named = given.model_fields_set if isinstance(given, Limits) else given
+        limits = {name: getattr(self.limits, name) for name in BUDGETS if name in named}
+        return {
+            "history": self.history or None,
+            "tools": None if tools is None else sorted(tools),
+            "limits": limits or None,
+        }
 
 
 def invalid_input(message: str, **fields: Any) -> AgentError:
@@ -131,7 +143,7 @@ def check_request(prompt: object, options: RunOptions, agent: AgentParts) -> Run
             phase="config",
             hint="Use resume().",
         )
-    own_limits = _changed(limits, options.get("limits"), "limits")
+    own_limits = changed(limits, options.get("limits"), "limits")
     for name in () if own_limits is limits else _AGENT_WIDE:
         if getattr(own_limits, name) != getattr(limits, name):
             raise invalid_input(
@@ -140,7 +152,7 @@ def check_request(prompt: object, options: RunOptions, agent: AgentParts) -> Run
     return RunRequest(
         None if prompt is None else _as_message(prompt),
         history,
-        _changed(settings, options.get("model_settings"), "model_settings"),
+        changed(settings, options.get("model_settings"), "model_settings"),
         own_limits,
         agent.output if options.get("output") is None else _output(options["output"]),
         tuple(
@@ -200,7 +212,7 @@ def _as_message(prompt: Any) -> Message:
     return message
 
 
-def _changed(base: S, changes: Any, key: str) -> S:
+def changed(base: S, changes: Any, key: str) -> S:
     if changes is None:
         return base
     problems: list[AgentError] = []

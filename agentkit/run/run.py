@@ -45,6 +45,12 @@ class Run(Generic[T]):
 
     async def __aenter__(self) -> Self:
         self._begin()
+        if self._state.feed.watched:
+            try:
+                await self._control.await_session()
+            except BaseException:
+                await self.aclose()
+                raise
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:

@@ -158,8 +158,7 @@ class RunState:
                 for each in models:
                     await each.require_price(self.request.settings, "run")
             self._turns = Turns(self, models)
-        tools = await self.agent.catalog.for_run(self.run, options.get("tools"))
-        self.tools, self._tool_runner.tools = tuple(tools.values()), tools
+        self.offer(await self.agent.catalog.for_run(self.run, options.get("tools")))
         self.instructions = await self._read_instructions()
         self._lead = (Message("system", self.instructions),) if self.instructions else ()
         if not prompt:  # Last, so that a wrong option uses up no decision and leaves the run suspended.
@@ -174,6 +173,9 @@ class RunState:
         if self.keeper.recorder:
             self._past = Past(self, self.keeper.recorder, self.history)
             await self._past.fit()
+
+    def offer(self, tools: Mapping[str, Tool]) -> None:
+        self.tools, self._tool_runner.tools = tuple(tools.values()), tools
 
     async def record(self, message: Message) -> None:
         self.scope.check_live()

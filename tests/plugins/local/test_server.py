@@ -15,13 +15,20 @@ from agentkit import AgentError, Limits, Message, ModelRequest, ModelSettings
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at /proc")
 
 HELLO = ModelRequest([Message.user("Hello")], limits=Limits(output_tokens=4))
+OTHERS = set()
 
 
 def descendants(pid="self"):
     children = [
         int(n) for path in Path(f"/proc/{pid}/task").glob("*/children") for n in path.read_text().split()
     ]
-    return [found for child in children for found in (child, *descendants(child))]
+    return [found for child in children if child not in OTHERS for found in (child, *descendants(child))]
+
+
+@pytest.fixture(autouse=True)
+def _other_tests_servers():
+    OTHERS.clear()
+    OTHERS.update(descendants())
 
 
 def listeners(pid):
