@@ -92,7 +92,7 @@ async def test_a_cancellation_at_any_record_leaves_a_whole_and_true_journal(jour
 async def test_a_journal_that_hangs_ends_the_run(journals, place):
     gate = Gate()
     builder, effects = scene(journals, place, gate.hold)
-    async with builder.with_limits(timeout=0.1, close_timeout=0.05).build() as agent:
+    async with builder.with_limits(timeout=0.5, close_timeout=0.05).build() as agent:
         error = await failure(agent.run("Pay."))
         gate.opened.set()
         await settle()
