@@ -166,16 +166,18 @@ class Attempt:
             on_approval="wait" if cancelling else "suspend",
         )
         try:
-            earlier = len(docket.all("attempt"))
+            loop = asyncio.get_running_loop()
+            earlier, due = len(docket.all("attempt")), loop.time() + _COMMAND_POLL
             await docket.add("attempt", unless=lambda: self._is_stale(earlier), run=run.run_id)
-            if not any(entry["run"] == run.run_id for entry in docket.all("attempt")):
+            if loop.time() >= due:  # This worker may have stalled for long enough to be given up for dead.
+                await docket.refresh()
+            claimed = any(entry["run"] == run.run_id for entry in docket.all("attempt"))
+            if not claimed or self._is_stale(earlier + 1):
                 raise _superseded()
             seen = set[str]()
             if not cancelling:
                 await self._steer(run, seen)
             events = aiter(run)
-            loop = asyncio.get_running_loop()
-            due = loop.time() + _COMMAND_POLL
             while True:
                 event = None
                 with contextlib.suppress(TimeoutError):
