@@ -206,3 +206,19 @@ def test_a_store_in_memory_is_refused_with_the_reason(fleet, words, store):
     done = agentkit(words[0], fleet.file, *words[1:], "--temporal", fleet.address)
     assert done.returncode == 2
     assert "memory of one process" in done.stderr and "postgres" in done.stderr
+
+
+def test_submit_attaches_to_a_run_denies_its_call_and_cancels_it(fleet):
+    def on(*words):
+        done = submit(fleet, *words, "--id", fleet.name, "--json")
+        return done.returncode, json.loads(done.stdout)
+
+    fleet.start()
+    _, first = on("do refund a, refund b")
+    status, attached = on("--attach")
+    assert (status, attached["pending"]) == (1, first["pending"])
+    status, denied = on(f"--deny={first['pending'][0]['id']}")
+    assert (status, denied["pending"][0]["arguments"]) == (1, {"order": "b"})
+    status, cancelled = on("--cancel")
+    assert (status, cancelled["error"]["kind"]) == (1, "cancelled")
+    assert fleet.lines() == []
