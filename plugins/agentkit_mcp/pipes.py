@@ -16,6 +16,7 @@ from mcp.shared.message import SessionMessage
 
 from agentkit.authoring import Child
 from agentkit_mcp.failures import TOO_LARGE
+from agentkit_mcp.mending import mend
 
 _LOG_BYTES = 16_384
 
@@ -60,6 +61,7 @@ class Pipes:
             try:
                 while line := await self.child.stdout.readline():
                     if message := _parse(line):
+                        mend(message)
                         await incoming.send(SessionMessage(message))
                     else:
                         self._keep(line)

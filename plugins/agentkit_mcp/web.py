@@ -15,6 +15,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from agentkit.authoring import run_blocking
+from agentkit_mcp.mending import mend
 
 _MESSAGE_BYTES = 32 * 2**20
 
@@ -111,16 +112,19 @@ async def web_streams(
             client,
             streamable_http_client(
                 url, http_client=client, max_sse_event_size=_MESSAGE_BYTES, keep_open_on_network_error=True
-            ) as streams,
+            ) as (replies, requests),
         ):
-            yield streams
+            yield _Watched(replies, lambda _: None), requests
 
 
 class _Watched:
-    """A read stream that reports its end, so that the next call does not use a dead connection."""
+    """A read stream that mends replies, and reports its end so that no call uses a dead connection."""
 
     def __init__(self, stream: Any, on_lost: Callable[[str], None]) -> None:
         self._stream, self._on_lost = stream, on_lost
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
     async def __aenter__(self) -> None:
         await self._stream.__aenter__()
@@ -133,7 +137,9 @@ class _Watched:
 
     async def __anext__(self) -> Any:
         try:
-            return await anext(self._stream)
+            item = await anext(self._stream)
         except StopAsyncIteration:
             self._on_lost("closed the connection")
             raise
+        mend(getattr(item, "message", None))
+        return item
