@@ -7,7 +7,6 @@ import operator
 from collections.abc import Sequence
 
 from agentkit.contracts.errors import AgentError
-from agentkit.contracts.messages import Message
 from agentkit.contracts.settings import Limits
 from agentkit.contracts.usage import COUNTS, Usage, with_lazy_cost
 from agentkit.run.prices import Pricer
@@ -49,11 +48,10 @@ class Budget:
         if self.limits.cost is not None:
             self._cost += _cost([(usage, price)]) or 0
 
-    def carry_over(self, messages: Sequence[Message], price: Pricer | None) -> None:
+    def carry_over(self, spent: Sequence[Usage], tool_calls: int, price: Pricer | None) -> None:
         """Count what the run that this one resumes has used: against the limits, but not in `usage`."""
-        spent = [message.usage for message in messages if message.usage]
         self._turns += len(spent)
-        self._tool_calls += sum(message.role == "tool" for message in messages)
+        self._tool_calls += tool_calls
         self._tokens += sum(usage.input_tokens + usage.output_tokens for usage in spent)
         if self.limits.cost is not None:
             self._cost += _cost([(usage, price) for usage in spent]) or 0

@@ -100,7 +100,7 @@ class Metered:
             self._check_usable(request)
             usage = _FAILED
             response = await self._inner.complete(request, watch)
-            usage = _counted(checked_response(response).usage)
+            usage = counted(checked_response(response).usage)
             if room < 0 or message_size(response.message) > limits.response_bytes:
                 raise too_large()
         except BaseException as exc:
@@ -116,7 +116,7 @@ class Metered:
                 remote=True,
             )
             if usage is _FAILED and isinstance(error.usage, Usage):
-                usage = _counted(error.usage)
+                usage = counted(error.usage)
             raise error from None
         finally:
             live = False
@@ -161,7 +161,7 @@ def checked_response(response: Any) -> ModelResponse:
     raise AgentError("integration", "returned no valid ModelResponse", detail="malformed_response", hint=hint)
 
 
-def _counted(usage: Usage) -> Usage:
+def counted(usage: Usage) -> Usage:
     """A count below zero would give budget back."""
     cost = usage.cost
     return Usage(

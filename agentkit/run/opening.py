@@ -10,6 +10,7 @@ from agentkit.conversations.entries import detached_message
 from agentkit.conversations.recorder import Recorder
 from agentkit.conversations.transcript import StoredRun, Transcript, add_message
 from agentkit.run.approvals import not_awaited, stored_form
+from agentkit.run.metering import counted
 from agentkit.run.options import BUDGETS, changed
 from agentkit.run.tool_calls import detached
 
@@ -87,10 +88,17 @@ def _inherit_bounds(state: RunState) -> None:
     if stored.tools is not None and state.request.options.get("tools") is None:
         state.offer({tool.name: tool for tool in state.tools if tool.name in stored.tools})
     given = state.request.stored_form()["limits"] or {}
-    if kept := {name: stored.limits[name] for name in BUDGETS if name in stored.limits and name not in given}:
-        budget.limits = changed(budget.limits, kept, "limits")
+    kept = {name: stored.limits[name] for name in BUDGETS if name in stored.limits and name not in given}
     models = state.agent.models
-    budget.carry_over(stored.messages, models[0].pricer(state.request.settings) if models else None)
+    try:
+        budget.limits = changed(budget.limits, kept or None, "limits")
+        spent = [counted(message.usage) for message in stored.messages if message.usage]
+    except (AgentError, TypeError, ValueError, OverflowError) as exc:
+        raise state.agent.logs.store.corrupt(
+            "run", "the stored run's limits or usage are malformed", exc
+        ) from None
+    results = sum(message.role == "tool" for message in stored.messages)
+    budget.carry_over(spent, results, models[0].pricer(state.request.settings) if models else None)
 
 
 def _unfinished(transcript: Transcript | None) -> StoredRun:
