@@ -97,7 +97,7 @@ def test_a_python_example_runs(text, folder, monkeypatch):
 
 @pytest.mark.parametrize("text", examples("yaml"))
 async def test_a_config_example_is_valid_and_runs(text, folder, schema, monkeypatch):
-    data = YAML(typ="safe").load(text)
+    data = YAML(typ="safe", pure=True).load(text)
     jsonschema.Draft202012Validator(schema).validate(data)
     skill = blocks(ROOT / "docs/skills.md", "markdown")[0]
     for name, content in {**NEIGHBOURS, "skills/refunds/SKILL.md": skill, "agent.yaml": text}.items():

@@ -109,7 +109,7 @@ def test_the_schema_takes_the_examples_and_refuses_mistakes():
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
     for example in (Path(__file__).parents[2] / "docs/examples").rglob("agent.yaml"):
-        validator.validate(YAML(typ="safe").load(example))
+        validator.validate(YAML(typ="safe", pure=True).load(example))
     validator.validate({"limits": {"turns": "${TURNS}", "timeout": "2m"}, "mcpServers": {}, "store": "other"})
     for mistake in (
         {"modle": "a:b"},
