@@ -77,7 +77,7 @@ class Agent(Generic[T]):
     async def forget(self, *, user: str, tenant: str | None = None) -> None:
         """Erase a user's conversations and memory: those with every agent that shares this one's stores."""
         self._admission.check_open("forget")
-        await forget_user(self._parts.logs, self._parts.memories, tenant, user)
+        await forget_user([self._parts.logs], [self._parts.memories], tenant, user)
 
     @overload
     async def run(self, prompt: Prompt | None, **options: Unpack[CommonOptions]) -> RunResult[T]: ...

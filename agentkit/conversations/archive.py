@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -104,7 +104,9 @@ class Conversations:
         return conversation_key(tenant, user, self._agent, conversation)
 
 
-async def forget_user(logs: Logs, memories: Access, tenant: str | None, user: str) -> None:
+async def forget_user(
+    stores: Iterable[Logs], memories: Iterable[Access], tenant: str | None, user: str
+) -> None:
     """A failure is raised only after all else has been erased."""
     check_ids("forget", required=("user",), user=user, tenant=tenant)
     failures: list[AgentError] = []
@@ -115,9 +117,11 @@ async def forget_user(logs: Logs, memories: Access, tenant: str | None, user: st
         except AgentError as exc:
             failures.append(exc)
 
-    for space in ("c", "b", "x"):  # Conversations, the mailboxes of teams, and the logs of plugins.
-        for key in await attempt(logs.keys(prefix(space, tenant, user), "forget")) or ():
-            await attempt(logs.delete(key, "forget"))
-    await attempt(memories.call("forget", "erase", prefix("m", tenant, user)))
+    for logs in stores:
+        for space in ("c", "b", "x"):  # Conversations, the mailboxes of teams, and the logs of plugins.
+            for key in await attempt(logs.keys(prefix(space, tenant, user), "forget")) or ():
+                await attempt(logs.delete(key, "forget"))
+    for memory in memories:
+        await attempt(memory.call("forget", "erase", prefix("m", tenant, user)))
     if failures:
         raise combine(failures[:10])

@@ -40,6 +40,7 @@ class SyncTeam(Lifecycle[Team]):
     race = blocking(Team.race)
     chain = blocking(Team.chain)
     receive = blocking(Team.receive)
+    forget = blocking(Team.forget)
 
     @property
     def name(self) -> str:

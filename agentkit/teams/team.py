@@ -12,7 +12,7 @@ from agentkit.build.builder import AgentBuilder
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, combine, did_you_mean
 from agentkit.contracts.messages import Prompt
-from agentkit.conversations.archive import Conversations
+from agentkit.conversations.archive import Conversations, forget_user
 from agentkit.conversations.keys import check_ids
 from agentkit.hosting.config import Given
 from agentkit.hosting.ownership import Owner, add_notes, closing_error
@@ -73,6 +73,13 @@ class Team:
             message = f"there is no such member{did_you_mean(name, self._registry.current)}"
             raise AgentError("invalid_input", message, operation="conversations")
         return member.agent.conversations
+
+    async def forget(self, *, user: str, tenant: str | None = None) -> None:
+        """Erase a user's conversations, letters and memory, in the team's store and in its members' own."""
+        self._office.check_open("forget")
+        members = [member.agent._parts for member in self._registry.current.values()]
+        stores = dict.fromkeys(parts.logs for parts in (self._shared._parts, *members))
+        await forget_user(stores, [parts.memories for parts in members], tenant, user)
 
     def set_policy(self, policy: Policy) -> None:
         """Use this policy for all messages from now on."""

@@ -23,7 +23,9 @@ def test_a_blocking_team_has_the_methods_of_a_team():
             assert (team.name, team.entry, list(team.members)) == ("team", "a", ["a", "b"])
             assert team.send("b", "s").result().output == "s!"
             assert team.receive().content == "s!"
-            assert team.ask("a", "x").output == "x!"
+            assert team.ask("a", "x", conversation="c", user="u").output == "x!"
+            team.forget(user="u")
+            assert team.conversations("a").list(user="u") == []
             assert [each.output for each in team.parallel([("a", "1"), ("b", "2")])] == ["1!", "2!"]
             assert team.race([("a", "r"), ("b", "r")]).output == "r!"
             assert team.chain(["a", "b"], "c").output == "c!!"
