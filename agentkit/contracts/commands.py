@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
-from agentkit.contracts.errors import AgentError
+from agentkit.contracts.errors import AgentError, reading
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +22,9 @@ class Command:
 
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> Command:
-        """The reverse of `to_dict()`."""
-        return _COMMANDS[data["type"]](**{name: value for name, value in data.items() if name != "type"})
+        """The reverse of `to_dict()`. Other data is `invalid_input`."""
+        with reading("a command"):
+            return _COMMANDS[data["type"]](**{name: value for name, value in data.items() if name != "type"})
 
 
 @dataclass(frozen=True, slots=True)

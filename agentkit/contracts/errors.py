@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import os
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from agentkit.contracts.audits import AuditRef
@@ -127,17 +128,18 @@ class AgentError(Exception):
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> AgentError:
-        """The reverse of `to_dict()`."""
-        error = AgentError(
-            data["kind"],
-            data.get("message"),
-            cause=cls.from_dict(data["cause"]) if data.get("cause") else None,
-            supplementary=map(cls.from_dict, data.get("supplementary", ())),
-            **{name: data[name] for name in _FIELDS if name in data},
-        )
-        error.usage = Usage.from_dict(data["usage"]) if data.get("usage") else None
-        error.conversation = data.get("conversation")
-        error.audit = AuditRef.from_dict(data["audit"]) if data.get("audit") else None
+        """The reverse of `to_dict()`. Other data is `invalid_input`."""
+        with reading("an error"):
+            error = AgentError(
+                data["kind"],
+                data.get("message"),
+                cause=cls.from_dict(data["cause"]) if data.get("cause") else None,
+                supplementary=map(cls.from_dict, data.get("supplementary", ())),
+                **{name: data[name] for name in _FIELDS if name in data},
+            )
+            error.usage = Usage.from_dict(data["usage"]) if data.get("usage") else None
+            error.conversation = data.get("conversation")
+            error.audit = AuditRef.from_dict(data["audit"]) if data.get("audit") else None
         return error
 
     def _summary(self) -> list[str]:
@@ -245,6 +247,16 @@ def combine(errors: Iterable[AgentError]) -> AgentError:
     first, *rest = errors
     first.supplementary += tuple(error for error in dict.fromkeys(rest) if error is not first)
     return first
+
+
+@contextlib.contextmanager
+def reading(what: str) -> Iterator[None]:
+    """For a `from_dict()`, whose data may have any shape."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as exc:
+        hint = f"Pass what {what}'s to_dict() returned."
+        raise AgentError("invalid_input", f"the data is not {what}", hint=hint, native=exc) from None
 
 
 def did_you_mean(name: object, known: Iterable[str]) -> str:

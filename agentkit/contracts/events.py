@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, ClassVar, Literal, get_args
 
 from agentkit.contracts.commands import Command
-from agentkit.contracts.errors import AgentError
+from agentkit.contracts.errors import AgentError, reading
 from agentkit.contracts.messages import Message, ToolCall, ToolResult, part_from_dict, part_to_dict
 from agentkit.contracts.usage import Usage
 
@@ -40,15 +40,12 @@ class Event:
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> AnyEvent:
         """The reverse of `to_dict()`. An event of a type unknown here comes back as `raw`."""
-        try:
+        with reading("an event"):
             if data["type"] not in EVENTS:
                 data = {**data, "type": "raw", "source": "agentkit", "data": dict(data)}
             kind = EVENTS[data["type"]]
             values = {each.name: data[each.name] for each in fields(kind) if each.name in data}
             return kind(**{k: _CODECS[k][1](v) if k in _CODECS and v else v for k, v in values.items()})
-        except (AttributeError, KeyError, TypeError, ValueError) as exc:
-            hint = "Pass what an event's to_dict() returned."
-            raise AgentError("invalid_input", "the data is not an event", hint=hint, native=exc) from None
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
+from agentkit.contracts.errors import reading
 from agentkit.contracts.jsonio import dump_json, load_json, utf8_size
 from agentkit.contracts.usage import Usage
 
@@ -215,15 +216,9 @@ class Message:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Message:
-        """The reverse of `to_dict()`."""
-        usage = Usage.from_dict(data["usage"]) if "usage" in data else None
-        return cls(
-            data["role"],
-            map(part_from_dict, data["parts"]),
-            data.get("metadata"),
-            author=data.get("author"),
-            usage=usage,
-        )
+        """The reverse of `to_dict()`. Other data is `invalid_input`."""
+        with reading("a message"):
+            return message_from_dict(data)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(Message, author=self.author, usage=self.usage), (
@@ -231,6 +226,12 @@ class Message:
             self.parts,
             self.metadata,
         )
+
+
+def message_from_dict(data: Mapping[str, Any]) -> Message:
+    usage = Usage.from_dict(data["usage"]) if "usage" in data else None
+    parts = map(part_from_dict, data["parts"])
+    return Message(data["role"], parts, data.get("metadata"), author=data.get("author"), usage=usage)
 
 
 def part_to_dict(part: Part) -> dict[str, Any]:

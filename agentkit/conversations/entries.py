@@ -9,7 +9,7 @@ from typing import Any
 
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.jsonio import dump_json, load_json
-from agentkit.contracts.messages import Message, ToolCall, part_from_dict, part_to_dict
+from agentkit.contracts.messages import Message, ToolCall, message_from_dict, part_from_dict, part_to_dict
 from agentkit.conversations.keys import digest
 
 VERSION = 1
@@ -30,9 +30,9 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "deleted": {},
 }
 _CODECS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
-    "message": (Message.to_dict, Message.from_dict),
+    "message": (Message.to_dict, message_from_dict),
     "call": (part_to_dict, part_from_dict),
-    "history": (lambda many: [*map(Message.to_dict, many)], lambda many: [*map(Message.from_dict, many)]),
+    "history": (lambda many: [*map(Message.to_dict, many)], lambda many: [*map(message_from_dict, many)]),
 }
 
 
@@ -102,7 +102,7 @@ def detached_message(message: Message) -> Message:
     """A copy of a stored message that shares nothing which can be changed."""
     if _is_plain(message):
         return Message(message.role, message.parts, author=message.author, usage=message.usage)
-    return Message.from_dict(_load(dump_json(message.to_dict())))
+    return message_from_dict(_load(dump_json(message.to_dict())))
 
 
 def _is_plain(message: Message) -> bool:
