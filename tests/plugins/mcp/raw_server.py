@@ -30,6 +30,7 @@ def list_tools(cursor):
 
 def call(number, name, arguments):
     if name == "die":
+        print("last words", file=sys.stderr, flush=True)
         os._exit(3)
     elif name == "hang":
         send(method="notifications/progress", params={"progressToken": number, "progress": 0})

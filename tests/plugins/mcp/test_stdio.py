@@ -173,6 +173,13 @@ async def test_a_death_fails_the_calls_in_flight_and_the_next_reconnects(raw, tm
     assert not running(tmp_path)
 
 
+async def test_what_a_dying_server_printed_is_only_revealed(raw):
+    async with builder(**raw()).build() as agent, agent.start(prompt("die")) as run:
+        [finished] = [event async for event in run if event.type == "tool_finished"]
+    assert "last words" in finished.error.reveal()
+    assert "last words" not in f"{finished.error} {finished.result.content}"
+
+
 async def test_a_server_that_cannot_restart_fails_calls_and_not_runs(raw, tmp_path):
     (script := tmp_path / "server.py").write_text((HERE / "raw_server.py").read_text())
     async with builder(**raw() | {"args": [script]}).build() as agent:
