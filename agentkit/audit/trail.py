@@ -16,7 +16,7 @@ from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.messages import Message, ToolCall, ToolResult, message_size
 from agentkit.contracts.models import Delta, Model, ModelRequest, ModelResponse
-from agentkit.contracts.redaction import safe_name
+from agentkit.contracts.redaction import mask, safe_name
 from agentkit.contracts.usage import COUNTS, Usage
 
 _LARGEST = 2**53 - 1
@@ -160,7 +160,7 @@ class Trail:
 
     def _id(self, text: str) -> str:
         """A model chooses ids, so only one that looks like an id stands in the journal as it is."""
-        plain = _PLAIN_ID.fullmatch(text) and safe_name(text[:80]) == text[:80]
+        plain = _PLAIN_ID.fullmatch(text) and mask(text, outside=False) == text
         return text if plain else f"sha256:{self._journal.hash(encode(text))}"
 
 

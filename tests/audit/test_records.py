@@ -124,6 +124,15 @@ async def test_a_resumed_run_names_the_one_that_it_continues(journals):
     assert (approved["data"]["issued_by"], requested["data"]["call_id"]) == ("lead", id)
 
 
+@pytest.mark.parametrize("lead", [0, 75, 150])
+async def test_a_call_id_with_a_key_anywhere_in_it_is_hashed(journals, lead):
+    model = ScriptedModel(ToolCall(f"{'x' * lead}/sk-CANARY0123456789", "ping"), "ok")
+    async with journals.builder(model, ping).build() as agent:
+        [requested] = await journals.data((await agent.run("Go.")).audit, "tool_requested")
+    assert requested["call_id"].startswith("sha256:")
+    assert "CANARY" not in await journals.text()
+
+
 async def test_the_tools_that_a_runtime_reports_are_recorded(journals):
     runtime, (one, two, three) = ScriptedRuntime(), [ToolCall(id, "sh", {"x": "CANARY"}) for id in "abc"]
     async with journals.builder().with_runtime(runtime).build() as agent, agent.start("Go.") as run:
