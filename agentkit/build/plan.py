@@ -43,7 +43,7 @@ class _Selection(Settings):
     tool_selection: tuple[str, ...] | None = Field(default=None)
 
 
-@dataclass(slots=True, repr=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Plan:
     """A config with no known mistake. Nothing in it is open yet."""
 

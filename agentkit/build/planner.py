@@ -16,7 +16,7 @@ from agentkit.hosting.plugins import Plugin, check_plugin, import_in_time, load_
 from agentkit.hosting.validation import validate
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Planned:
     """`target` is the given object or the plugin, for what can be read off it before it opens."""
 
@@ -24,7 +24,7 @@ class Planned:
     target: Any
 
 
-@dataclass(slots=True, repr=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Planner:
     """Opens nothing. Each method adds its mistakes to `problems`, and then returns None."""
 

@@ -20,7 +20,7 @@ TOOLSET_OPTIONS = ("prefix", "include", "exclude", "optional", "approval")
 _counter = itertools.count()
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Given:
     """A value, and the place where it was given."""
 
@@ -43,7 +43,7 @@ class Given:
         return [] if self.value is None else [self]
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class ComponentConfig:
     """One component. `words.value` is all that came with it but `use` and `owned`."""
 
@@ -64,7 +64,7 @@ class ComponentConfig:
         return not isinstance(self.use, str) and not hasattr(self.use, hook_name(self.kind))
 
 
-@dataclass(slots=True, repr=False)
+@dataclass(slots=True, eq=False, repr=False)
 class AgentConfig:
     """`handed` keeps every object that was given, even one since replaced, for a build must close it."""
 

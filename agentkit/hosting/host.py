@@ -25,7 +25,7 @@ def user_folder(kind: str) -> Path:
     return find("agentkit", appauthor=False)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ComponentHost:
     """Implements `agentkit.Host` for one component."""
 

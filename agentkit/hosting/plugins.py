@@ -25,7 +25,7 @@ from agentkit.hosting.discovery import Entry, find_entry
 _DECORATE = "Make the hook an async generator under @agentkit.hookimpl and @contextlib.asynccontextmanager."
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Plugin:
     """A module or object whose hook is sound. `schema` is the annotation of its `settings`."""
 

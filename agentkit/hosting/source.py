@@ -18,7 +18,7 @@ def spell(path: KeyPath) -> str:
     return "".join(f"[{key}]" if isinstance(key, int) else f".{safe_name(key)}" for key in path).lstrip(".")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Source:
     """A config file or mapping, or code.
 

@@ -14,7 +14,7 @@ from agentkit.contracts.jsonio import utf8_size
 from agentkit.contracts.messages import File, Message, ToolResult, encode_once, message_size
 from agentkit.contracts.models import FEATURES, Delta, Model, ModelRequest, ModelResponse, request_size
 from agentkit.contracts.redaction import safe_name
-from agentkit.contracts.settings import ModelSettings
+from agentkit.contracts.settings import Limits, ModelSettings
 from agentkit.contracts.usage import Usage
 from agentkit.hosting.components import Component
 from agentkit.hosting.tasks import must_pass
@@ -27,7 +27,7 @@ _FAILED = Usage(requests=1)
 _NEEDED_BY_SOME = frozenset({"tools", "images", "documents"})
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class ChosenModel:
     """A model under its `"provider:model"` name, and the component that it lives by."""
 
@@ -84,15 +84,12 @@ class Metered:
             raise over_limit("request_bytes", limits.request_bytes, "request", "the request is over")
         room, live, usage = limits.response_bytes, True, None
 
-        def too_large() -> AgentError:
-            return over_limit("response_bytes", limits.response_bytes, "response", "the reply is over")
-
         def watch(delta: Delta) -> None:
             nonlocal room
             text = delta.text
             room -= len(text) if text.isascii() else utf8_size(text)
             if room < 0:
-                raise too_large()
+                raise _too_large(limits)
             if live:
                 emit(delta)
 
@@ -102,14 +99,14 @@ class Metered:
             response = await self._inner.complete(request, watch)
             usage = counted(checked_response(response).usage)
             if room < 0 or message_size(response.message) > limits.response_bytes:
-                raise too_large()
+                raise _too_large(limits)
         except BaseException as exc:
             if must_pass(exc):
                 raise
             phase = "response" if room < limits.response_bytes or usage not in (None, _FAILED) else "request"
             component = safe_name(self.name)
             error = classify(
-                too_large() if room < 0 else exc,
+                _too_large(limits) if room < 0 else exc,
                 operation="run",
                 phase=phase,
                 component=component,
@@ -146,6 +143,10 @@ class Metered:
         if not self._chosen.features >= _NEEDED_BY_SOME:
             needed = set().union(*encode_once(request.messages, _needs))
             self._chosen.require(needed | {"tools"} if request.tools else needed)
+
+
+def _too_large(limits: Limits) -> AgentError:
+    return over_limit("response_bytes", limits.response_bytes, "response", "the reply is over")
 
 
 def checked_response(response: Any) -> ModelResponse:

@@ -102,7 +102,7 @@ def _broken(method: str, what: str, hint: str) -> AgentError:
     return AgentError("integration", f"{method} {what}", detail="plugin_broken", hint=hint)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class WithMiddleware:
     """A model whose every attempt goes through `around_model`."""
 

@@ -55,7 +55,7 @@ class RunOptions(CommonOptions, total=False):
     output: Any
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class RunRequest:
     """A prompt and its options, checked."""
 

@@ -25,7 +25,7 @@ class Misfit(Exception):
     """A reply that is not of the type. The text is for the model."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Output:
     """Services take only an object's schema, so any other is `wrapped` as `{"value": ...}`."""
 

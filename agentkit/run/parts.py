@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from agentkit.conversations.recall import Recall
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
 class AgentParts:
     """Shared by all of an agent's runs, and changed by none."""
 

@@ -30,7 +30,7 @@ class Attempt(Protocol):
         """Forget it, and return when another may be made."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Retrying:
     """Tries again after an error that can pass, unless the wait would outlast `patience` or the run."""
 
@@ -66,7 +66,7 @@ def _wait(error: AgentError, failures: int) -> float:
     return min(_LONGEST_WAIT, _FIRST_WAIT * 2.0 ** min(failures, 10)) * random.uniform(0.75, 1)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Fallback:
     """Asks each model in turn. If all fail, the error is the first one's."""
 

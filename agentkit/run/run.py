@@ -12,7 +12,7 @@ from agentkit.contracts.commands import Command
 from agentkit.contracts.errors import AgentError, classify
 from agentkit.contracts.events import AnyEvent
 from agentkit.contracts.messages import Message
-from agentkit.hosting.tasks import Outcome, ending, must_pass, outcome, see_through, spawn, wait_for_all
+from agentkit.hosting.tasks import Outcome, ending, must_pass, outcome, see_through, spawn
 from agentkit.run.admission import Admission, Ticket
 from agentkit.run.control import Control
 from agentkit.run.ending import RunResult, conclude
@@ -64,7 +64,7 @@ class Run(Generic[T]):
     async def result(self) -> RunResult[T]:
         """Wait for the answer, or raise the run's error. Cancelling this wait does not end the run."""
         task = self._begin()
-        await wait_for_all([task])
+        await ending(task)
         result: RunResult[T] = outcome(task).unwrap()
         return result
 

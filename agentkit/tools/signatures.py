@@ -34,7 +34,7 @@ _Fields = dict[str, tuple[Any, Any]]
 _Validate = Callable[[dict[str, Any]], dict[str, Any]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Signature:
     """`validate` turns a call's arguments into the function's, or raises pydantic's `ValidationError`."""
 
