@@ -10,7 +10,8 @@ from typing_extensions import TypeVar
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.messages import Prompt
 from agentkit.contracts.tools import Tool
-from agentkit.conversations.archive import Conversations, forget_user
+from agentkit.conversations.archive import Conversations
+from agentkit.conversations.erasing import forget_user
 from agentkit.conversations.memory import Memory, Scope
 from agentkit.hosting.ownership import Owner, add_notes, closing_error
 from agentkit.hosting.tasks import cancelling

@@ -110,7 +110,7 @@ class Planner:
         host = ComponentHost(
             config.name, at.source.folder, plugin.name, component, self.owner, self.find_embedder
         )
-        component.opener = lambda: plugin.open(valid, host)
+        component.settings, component.opener = valid, lambda: plugin.open(valid, host)
         return Planned(component, plugin.target)
 
     async def _plugin(self, config: ComponentConfig, problems: list[AgentError]) -> Plugin | None:

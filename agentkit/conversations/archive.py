@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentkit.contracts.errors import AgentError, combine
 from agentkit.contracts.messages import Message, ToolCall
-from agentkit.conversations.access import Access, LentStore
+from agentkit.conversations.access import LentStore
+from agentkit.conversations.erasing import erase
 from agentkit.conversations.keys import check_ids, conversation_key, digest, prefix
 from agentkit.conversations.logs import Logs
 from agentkit.conversations.transcript import Transcript
@@ -39,6 +39,7 @@ class Conversations:
         self, logs: Logs, agent: str, check_open: Callable[[str], None], read_answer: Callable[[str], Any]
     ) -> None:
         self._logs, self._agent, self._check_open, self._read_answer = logs, agent, check_open, read_answer
+        self._all_stores: Callable[[], Sequence[Logs]] = lambda: [logs]  # A team adds its other members'.
 
     async def list(self, *, user: str | None = None, tenant: str | None = None) -> builtins.list[str]:
         """Return the ids of this user's conversations, the one used last first."""
@@ -93,7 +94,7 @@ class Conversations:
 
     async def delete(self, conversation: str, *, user: str | None = None, tenant: str | None = None) -> None:
         """Erase a conversation, even a damaged one. A run that is under way on it stops with `conflict`."""
-        await self._logs.delete(self._key(conversation, user, tenant), _OPERATION)
+        await erase(self._logs, self._key(conversation, user, tenant), self._all_stores(), _OPERATION)
 
     async def _transcript(self, conversation: str, user: str | None, tenant: str | None) -> Transcript:
         return await self._logs.catch_up(Transcript(self._key(conversation, user, tenant)), _OPERATION)
@@ -102,26 +103,3 @@ class Conversations:
         self._check_open(_OPERATION)
         check_ids(_OPERATION, required=("conversation",), conversation=conversation, user=user, tenant=tenant)
         return conversation_key(tenant, user, self._agent, conversation)
-
-
-async def forget_user(
-    stores: Iterable[Logs], memories: Iterable[Access], tenant: str | None, user: str
-) -> None:
-    """A failure is raised only after all else has been erased."""
-    check_ids("forget", required=("user",), user=user, tenant=tenant)
-    failures: list[AgentError] = []
-
-    async def attempt(step: Awaitable[Any]) -> Any:
-        try:
-            return await step
-        except AgentError as exc:
-            failures.append(exc)
-
-    for logs in stores:
-        for space in ("c", "b", "x"):  # Conversations, the mailboxes of teams, and the logs of plugins.
-            for key in await attempt(logs.keys(prefix(space, tenant, user), "forget")) or ():
-                await attempt(logs.delete(key, "forget"))
-    for memory in memories:
-        await attempt(memory.call("forget", "erase", prefix("m", tenant, user)))
-    if failures:
-        raise combine(failures[:10])

@@ -24,6 +24,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "asked": {"call": ToolCall, "within": _MAYBE_TEXT},
     "decided": {"call_id": str, "approve": bool, "note": _MAYBE_TEXT, "by": _MAYBE_TEXT},
     "started": {"call_id": str},
+    "budget": {"tokens": int | None, "turns": int | None},
     "kept": {"name": str, "value": _MAYBE_TEXT},
     "summary": {"first": str, "last": str, "text": str},
     "end": {"status": str},

@@ -40,10 +40,10 @@ class Recall:
     """Whose memory it is comes from the run, and never from the model."""
 
     def __init__(self, settings: RecallSettings, store: Access) -> None:
-        self._settings, self._store = settings, store
+        self.settings, self._store = settings, store
 
     async def messages(self, run: RunContext, prompt: str) -> list[Message]:
-        limit, search = self._settings.limit, self._settings.search
+        limit, search = self.settings.limit, self.settings.search
         items = []
         for memory in self._memories(run) if limit else ():
             if search and prompt.strip():
@@ -60,8 +60,9 @@ class Recall:
                 raise ToolError("There is nothing to save.")
             memory = self._memories(run)[0]
             # Models repeat themselves, and each copy would push something else out of the prompt.
-            same = [item for item in await memory.list(kind=kind, limit=100) if item.content == content]
-            return f"Saved as {(same[0] if same else await memory.write(content, kind=kind)).id}."
+            if all(item.content != content for item in await memory.list(kind=kind, limit=100)):
+                await memory.write(content, kind=kind)
+            return f"Saved: {content}"  # A small model would take an id for the fact.
 
         async def search_memory(query: str, run: ToolContext) -> list[dict[str, str]]:
             """Search what is saved about the user."""
@@ -76,14 +77,12 @@ class Recall:
                     return "Erased."
             raise ToolError("There is no such item.")
 
-        return (
-            [_fatal(remember), _fatal(search_memory), _fatal(forget_memory)] if self._settings.tools else []
-        )
+        return [_fatal(remember), _fatal(search_memory), _fatal(forget_memory)] if self.settings.tools else []
 
     def _memories(self, run: RunContext) -> list[Memory]:
         return [
             Memory(self._store, run.agent, run.tenant, run.user, scope, "run")
-            for scope in self._settings.scopes
+            for scope in self.settings.scopes
         ]
 
 

@@ -22,6 +22,8 @@ class StoredRun:
     history: Sequence[Message] = ()
     tools: Sequence[str] | None = None
     limits: dict[str, Any] = field(default_factory=dict)
+    totals: dict[str, int] = field(default_factory=dict)
+    """Those that `UpdateBudget` gave it."""
     status: str = "running"
     messages: list[Message] = field(default_factory=list)
     unread: list[Message] = field(default_factory=list)
@@ -127,6 +129,10 @@ class Transcript:
                 run.decided[decision.call_id] = decision
             case "started":
                 run.started.add(entry["call_id"])
+            case "budget":
+                run.totals |= {
+                    name: entry[name] for name in ("tokens", "turns") if entry.get(name) is not None
+                }
             case "kept":
                 self.kept[entry["name"]] = entry.get("value")
             case "summary":

@@ -10,6 +10,8 @@ from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from typing import Any
 
+from pydantic import BaseModel
+
 from agentkit.contracts.errors import AgentError, classify
 from agentkit.contracts.redaction import safe_name
 from agentkit.hosting.tasks import Outcome, outcome, spawn, wait_for_all
@@ -63,6 +65,7 @@ class Component:
         self.kind, self.label = kind, label
         self.rank = (_CLOSED_LAST_TO_FIRST.index(kind), order)
         self.given = given
+        self.settings: BaseModel | None = None
         self.opener: Callable[[], AbstractAsyncContextManager[Any]] | None = None
         self.open_timeout = 60.0
         self.explanation: str | Callable[[], str] = ""

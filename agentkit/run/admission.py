@@ -9,18 +9,10 @@ from typing import Any
 
 from agentkit.contracts.errors import AgentError
 from agentkit.hosting.tasks import Outcome
+from agentkit.run.queues import Queue, Queues
 
 # The runs that the current task is working for, outermost first. Tasks and tool threads inherit it.
 _within: ContextVar[tuple[Ticket, ...]] = ContextVar("agentkit_runs", default=())
-
-
-class _Queue(asyncio.Lock):
-    """The runs on one conversation."""
-
-    members = 0
-
-
-Queues = dict[str, _Queue]
 
 
 class Admission:
@@ -30,7 +22,7 @@ class Admission:
         self.slots = asyncio.Semaphore(concurrent_runs)
         self.size = concurrent_runs
         self.live: dict[Ticket, asyncio.Task[Outcome]] = {}
-        self.queues: Queues = {}
+        self.queues = Queues()
         self.closed = False
 
     def check_open(self, operation: str) -> None:
@@ -63,17 +55,18 @@ class Ticket:
 
     def __init__(self, admission: Admission, stop: Callable[[str], Any]) -> None:
         self._admission, self.stop = admission, stop
-        self.conversation: str | None = None
         self.waits_for: list[Admission] = []
         """The agents at which runs that were started inside this one are queued."""
-        self._has_slot = self._is_first = False
-        self._queue: _Queue | None = None
+        self._has_slot = False
+        self._queue: Queue | None = None
 
     async def wait(self, conversation: str | None) -> None:
         """Return when the run may work. From then on, the calling task counts as inside it."""
-        admission, self.conversation = self._admission, conversation
+        admission = self._admission
         if conversation:  # First, so that a run which waits for another holds no slot meanwhile.
-            await self._wait_in_queue(conversation)
+            await (queue := admission.queues.of(conversation)).acquire()
+            self._queue = queue
+            queue.enter()
         outer = _within.get() if admission.slots.locked() else ()
         for ticket in outer:
             ticket.waits_for.append(admission)
@@ -94,27 +87,10 @@ class Ticket:
         self._has_slot = True
         _within.set((*_within.get(), self))
 
-    async def _wait_in_queue(self, conversation: str) -> None:
-        if any(outer._holds(self._admission.queues, conversation) for outer in _within.get()):
-            message = "a run started inside another on the same conversation would wait for it for ever"
-            raise AgentError(
-                "conflict", message, operation="run", phase="history", hint="Give it another conversation."
-            )
-        self._queue = self._admission.queues.setdefault(conversation, _Queue())
-        self._queue.members += 1
-        self._is_first = await self._queue.acquire()
-
-    def _holds(self, queues: Queues, conversation: str) -> bool:
-        admission = self._admission
-        return self.conversation == conversation and admission.queues is queues and self in admission.live
-
     def leave(self) -> None:
-        if self._queue and self.conversation:
-            self._queue.members -= 1
-            if self._is_first:
-                self._queue.release()
-            if not self._queue.members:
-                del self._admission.queues[self.conversation]
+        if self._queue:
+            self._queue.release()
+            self._queue = None
         del self._admission.live[self]
         del self.stop  # A task that outlives the run may still hold this ticket.
         if self._has_slot:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.settings import Limits
@@ -31,7 +32,8 @@ class Budget:
 
     def __init__(self, limits: Limits, parent: Budget | None = None) -> None:
         self.limits, self.parent = limits, parent
-        self._turns = self._tool_calls = self._tokens = 0
+        self._turns = self._tool_calls = self._tokens = self._reserved = 0
+        self._released: asyncio.Event | None = None
         self._cost = 0.0
         self._spent: dict[str, list[_Call]] = {}
 
@@ -82,6 +84,34 @@ class Budget:
         if self._tokens >= self.limits.tokens:
             raise over_limit("tokens", self.limits.tokens, "request")
         return min(self.limits.tokens - self._tokens, above or self.limits.tokens)
+
+    async def reserve(self, most: int) -> int:
+        """Set aside what a reply may use, and return how much. It waits while other calls hold those tokens."""
+        while left := self.tokens_left():
+            wanted = min(most, left)
+            if (crowded := next((each for each in self._chain() if each._lacks(wanted)), None)) is None:
+                for each in self._chain():
+                    each._reserved += wanted
+                return wanted
+            crowded._released = crowded._released or asyncio.Event()
+            await crowded._released.wait()
+        return 0
+
+    def release(self, tokens: int) -> None:
+        for each in self._chain():
+            each._reserved -= tokens
+            if each._released:
+                each._released.set()
+                each._released = None
+
+    def _chain(self) -> Iterator[Budget]:
+        yield self
+        if self.parent:
+            yield from self.parent._chain()
+
+    def _lacks(self, tokens: int) -> bool:
+        limit = self.limits.tokens
+        return limit is not None and self._tokens + self._reserved + tokens > limit
 
 
 def _total(calls: list[_Call], by_model: dict[str, Usage]) -> Usage:

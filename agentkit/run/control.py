@@ -78,6 +78,8 @@ class Control:
         self._on_the_way.add(done := asyncio.get_running_loop().create_future())
         try:
             await session.intervene(command)
+            if self._state.concluded:  # Too late for a record, so it does not count as accepted.
+                raise AgentError("closed", "the run has finished", operation="intervene")
             self._state.note_command(command)
             if self._state.trail:
                 self._state.trail.save_soon()

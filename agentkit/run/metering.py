@@ -77,6 +77,20 @@ class Metered:
         self._inner = inner
 
     async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
+        if self._budget.parent is None:
+            return await self._attempt(request, emit)
+        # Calls side by side would otherwise each be allowed all that is left of the budget that they share.
+        reserved = await self._budget.reserve(min(_asked(request), default=self._own_allowance))
+        try:
+            return await self._attempt(request, emit)
+        finally:
+            self._budget.release(reserved)
+
+    @property
+    def _own_allowance(self) -> int:
+        return getattr(self._chosen.model, "max_output_tokens", None) or _SAFE_ALLOWANCE
+
+    async def _attempt(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
         self._budget.check_cost()
         request = self._clamp(request)
         limits = request.limits
@@ -122,11 +136,8 @@ class Metered:
         return response
 
     def _clamp(self, request: ModelRequest) -> ModelRequest:
-        asked = [*filter(None, (request.limits.output_tokens, request.settings.max_tokens))]
-        left = self._budget.tokens_left()
-        if left and (
-            asked or left < (getattr(self._chosen.model, "max_output_tokens", None) or _SAFE_ALLOWANCE)
-        ):
+        asked, left = _asked(request), self._budget.tokens_left()
+        if left and (asked or left < self._own_allowance):
             asked.append(left)
         limits = request.limits
         if asked and min(asked) != limits.output_tokens:
@@ -143,6 +154,10 @@ class Metered:
         if not self._chosen.features >= _NEEDED_BY_SOME:
             needed = set().union(*encode_once(request.messages, _needs))
             self._chosen.require(needed | {"tools"} if request.tools else needed)
+
+
+def _asked(request: ModelRequest) -> list[int]:
+    return [*filter(None, (request.limits.output_tokens, request.settings.max_tokens))]
 
 
 def _too_large(limits: Limits) -> AgentError:

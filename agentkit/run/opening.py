@@ -82,7 +82,7 @@ def _restore(state: RunState) -> None:
 
 
 def _inherit_bounds(state: RunState) -> None:
-    """The first run's `tools` and `limits` hold unless they are given again, and what it used still counts."""
+    """The run's `tools` and budgets hold unless they are given again, and what it used still counts."""
     assert state.keeper.recorder
     stored, budget = state.keeper.recorder.transcript.runs[-1], state.budget
     if stored.tools is not None and state.request.options.get("tools") is None:
@@ -97,6 +97,8 @@ def _inherit_bounds(state: RunState) -> None:
         raise state.agent.logs.store.corrupt(
             "run", "the stored run's limits or usage are malformed", exc
         ) from None
+    if totals := {name: total for name, total in stored.totals.items() if name not in given}:
+        budget.limits = budget.limits.model_copy(update=totals)
     results = sum(message.role == "tool" for message in stored.messages)
     budget.carry_over(spent, results, models[0].pricer(state.request.settings) if models else None)
 

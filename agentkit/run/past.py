@@ -21,7 +21,7 @@ class Past:
     def __init__(self, state: RunState, recorder: Recorder, rest: Sequence[Message]) -> None:
         self._state, self._recorder, self._rest = state, recorder, rest
         self._settings = state.agent.history
-        self._shrunk = False
+        self.fitted = self._shrunk = False
         transcript, acted = recorder.transcript, self._settings.replay == "acted"
         earlier, covered = transcript.runs[:-1], transcript.covered
         del earlier[covered.start : covered.stop]
@@ -41,6 +41,7 @@ class Past:
             half = newest_that_fit(self._runs, runs and runs // 2, tokens and tokens // 2)
             count = max(half, min(count, 1))
         await self._keep(count)
+        self.fitted = True
 
     async def shrink(self) -> bool:
         """Halve what is shown, after a context overflow. False if that is not allowed, or would not help."""

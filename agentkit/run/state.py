@@ -32,7 +32,7 @@ from agentkit.run.parts import AgentParts
 from agentkit.run.past import Past
 from agentkit.run.scope import Scope
 from agentkit.run.steering import Steering
-from agentkit.run.tool_calls import result_message
+from agentkit.run.tool_calls import result_message, with_detached_calls
 from agentkit.run.tool_runner import ToolRunner
 from agentkit.run.turns import Turns
 
@@ -167,12 +167,14 @@ class RunState:
             finally:  # Also if the run is cancelled as it takes over.
                 if self.trail and self.continues:
                     self.trail.started["continues"] = self.continues
-        # The loop has no effect but through the trail, so its first call saves `started` too.
-        if self.trail and not isinstance(self.agent.runtime.value, Loop):
-            await self.trail.save()
         if self.keeper.recorder:
             self._past = Past(self, self.keeper.recorder, self.history)
-            await self._past.fit()
+        # The loop's first call does both: it has no effect before that, and by then it can be steered.
+        if not isinstance(self.agent.runtime.value, Loop):
+            if self.trail:
+                await self.trail.save()
+            if self._past:
+                await self._past.fit()
 
     def offer(self, tools: Mapping[str, Tool]) -> None:
         self.tools, self._tool_runner.tools = tuple(tools.values()), tools
@@ -192,13 +194,15 @@ class RunState:
             add_message(self.messages, message)
             self.keeper.note("message", message=message)
             if report and self.feed.watched:
-                self.feed.add(MessageAdded, {"message": message})
+                self.feed.add(MessageAdded, {"message": with_detached_calls(message)})
         return message
 
     def add_usage(self, model: str, usage: Usage) -> None:
         self.budget.add(model, usage)
 
     async def call_model(self) -> ModelResponse:
+        if self._past and not self._past.fitted:
+            await self._past.fit()
         response = await self.steering.turn(self._take_turn)
         # It is saved with whatever comes next: its first tool's start, or the run's end.
         return ModelResponse(self.add(response.message, response.usage), response.finish, response.usage)
@@ -218,11 +222,13 @@ class RunState:
                 or not (self._past and await self._past.shrink())
             ):
                 raise
+        await self.steering.hold()
         return await turns.take(self._next_request())
 
     async def ask_aside(self, messages: Sequence[Message]) -> str:
         """Ask the model something that is no turn of the run, and is not shown."""
         turns = self._need_model()
+        await self.steering.hold()
         return await turns.aside(
             ModelRequest(messages, (), None, self.request.settings, self.limits, self.run, model=turns.name)
         )

@@ -66,6 +66,13 @@ def detached(call: ToolCall) -> ToolCall:
     )
 
 
+def with_detached_calls(message: Message) -> Message:
+    if not message.tool_calls:
+        return message
+    parts = [detached(part) if isinstance(part, ToolCall) else part for part in message.parts]
+    return Message(message.role, parts, message.metadata, author=message.author, usage=message.usage)
+
+
 def error_result(call: ToolCall, text: str) -> ToolResult:
     return ToolResult(call.id, text, name=call.name, is_error=True)
 

@@ -9,8 +9,10 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
-from agentkit.contracts.commands import Command
+from agentkit.contracts.commands import Cancel, Command, UpdateBudget, check_command
 from agentkit.contracts.errors import AgentError
+from agentkit.conversations.entries import detached_message
+from agentkit.conversations.transcript import StoredRun
 from agentkit.hosting.tasks import Outcome, outcome, see_through, spawn, wait_for_all
 from agentkit.run.approvals import Upstream
 from agentkit.run.budget import UNLIMITED, Budget
@@ -19,7 +21,7 @@ from agentkit.run.feed import Feed
 from agentkit.run.run import Run
 from agentkit.run.state import RunState
 from agentkit.teams.envelopes import Envelope
-from agentkit.teams.handoffs import Thread, farewell
+from agentkit.teams.handoffs import Thread, awaits_taker, farewell, holder, promised
 from agentkit.teams.members import Member
 from agentkit.teams.post import Post
 from agentkit.teams.tree import CAPS, Office, Tree
@@ -65,7 +67,7 @@ class Call:
         self._parent_id: str | None = parent.run.run_id if parent else None
         self._commands: list[tuple[Command, asyncio.Future[Outcome]]] = []
         self._held: list[Member] = []
-        self._running = self._stopped = False
+        self._queued = self._running = self._stopped = False
         self.member: Member = envelope.member
         self.run: Run[Any] = self._new_run(envelope, self._parent_id)
 
@@ -100,8 +102,11 @@ class Call:
     async def intervene(self, command: Command) -> None:
         """A command that finds no run to take it, as during a handoff, waits for the next."""
         task = self.begin()
-        if self._running and not (self.successor and self.run._control.answered):
+        check_command(command)
+        if self._queued and self._ends_at_once(command):
             return await self.run.intervene(command)
+        if self._running and not (self.successor and self.run._control.answered):
+            return await self._steer(command)
         self._commands.append((command, taken := asyncio.get_running_loop().create_future()))
         await asyncio.wait([task, taken], return_when=asyncio.FIRST_COMPLETED)
         if not taken.done():
@@ -114,7 +119,7 @@ class Call:
             self._cancel_run()
             if self.task is None:
                 self._release()
-            elif not self._running:
+            elif not (self._queued or self._running):
                 self.task.cancel()
 
     async def aclose(self) -> None:
@@ -134,10 +139,10 @@ class Call:
         self.successor, self.state.farewell = member, farewell(member.identity.name)
 
     async def _deliver(self) -> RunResult[Any]:
-        outer = [call._thread for call in enclosing_calls() if call in self.office.live]
         _within.set((*enclosing_calls(), self))
-        async with self._thread.turn(self.office, outer):
-            await self._honour_earlier_handoffs()
+        with contextlib.ExitStack() as turn:
+            if self._thread.changes_hands:
+                self._honour_earlier_handoffs(await self._await_turn(turn))
             async with Post(self.office.bus, self._envelope, self.state) as post:
                 self.state.admit = lambda: self._admit(post)
                 result = await self._converse()
@@ -145,11 +150,37 @@ class Call:
         await self._erase_spent_threads()
         return result
 
-    async def _honour_earlier_handoffs(self) -> None:
-        registry = self.office.registry
-        if held := await self._thread.holder(registry):
-            self._take_over(self._envelope.passed_on(*held), self._parent_id)
-        if self._envelope.prompt is None and (member := await self._thread.promised(self.member, registry)):
+    async def _await_turn(self, turn: contextlib.ExitStack) -> Sequence[StoredRun]:
+        """Queue, then read the conversation. What stops this ends the run, which so gets its records and events."""
+        scope, queue = self.state.scope, self.office.conversations.of(self._thread.key or "")
+
+        async def wait_and_read() -> Sequence[StoredRun]:
+            await queue.acquire()
+            turn.callback(queue.release)
+            scope.clock.start()
+            runs = await self._thread.runs()
+            scope.clock.count(-1)
+            return runs
+
+        task = scope.spawn("the store", wait_and_read)
+        self._queued = True
+        await asyncio.wait([task, scope.verdict], return_when=asyncio.FIRST_COMPLETED)
+        self._queued = False
+        if not scope.ended and (error := outcome(task).error):
+            scope.end(error=error)
+        if scope.ended:
+            return ()
+        queue.enter()
+        return list(outcome(task).value)
+
+    def _honour_earlier_handoffs(self, runs: Sequence[StoredRun]) -> None:
+        registry, resuming = self.office.registry, self._envelope.prompt is None
+        if held := holder(runs, registry):
+            envelope = self._envelope.passed_on(*held)
+            if resuming and awaits_taker(runs[-1]) and not envelope.options.get("decisions"):
+                envelope = envelope.following([detached_message(runs[-1].messages[0])], stored=True)
+            self._take_over(envelope, self._parent_id)
+        if resuming and runs and (member := promised(runs[-1], self.member, registry)):
             self.hand_off(member)
 
     async def _admit(self, post: Post) -> None:
@@ -183,13 +214,21 @@ class Call:
                 while self._commands:
                     command, taken = self._commands.pop(0)
                     try:
-                        await run.intervene(command)
+                        await self._steer(command)
                         taken.set_result(Outcome())
                     except AgentError as error:
                         taken.set_result(Outcome(error=error))
                 return await run.result()
         finally:
             self._running = False
+
+    async def _steer(self, command: Command) -> None:
+        await self.run.intervene(command)
+        if isinstance(command, UpdateBudget) and command.tokens is not None:  # It holds after a handoff too.
+            self._budget.limits = UNLIMITED.model_copy(update={"tokens": command.tokens})
+
+    def _ends_at_once(self, command: Command) -> bool:
+        return isinstance(command, Cancel) and command.capability in self.run.capabilities
 
     def _take_over(self, envelope: Envelope, parent_id: str | None) -> None:
         self.hold(envelope.member)
@@ -213,7 +252,7 @@ class Call:
     async def _erase_spent_threads(self) -> None:
         while self.spent_threads:
             with contextlib.suppress(AgentError):
-                await self.spent_threads.pop().erase()
+                await self.spent_threads.pop().erase(self.office.registry)
 
     def _release(self) -> None:
         while self._held:

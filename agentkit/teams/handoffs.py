@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import itertools
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.messages import Message, ToolResult
+from agentkit.conversations.erasing import erase
 from agentkit.conversations.keys import check_ids, conversation_key
 from agentkit.conversations.transcript import StoredRun
 from agentkit.run.state import RunState
 from agentkit.teams.members import Member, Registry, tool_name
 from agentkit.teams.policy import Identity
-from agentkit.teams.tree import Office
 
 
 def farewell(recipient: str) -> Message:
@@ -47,19 +45,12 @@ class Thread:
     def key(self) -> str | None:
         return conversation_key(self.tenant, self.user, self.space, self.id) if self.id else None
 
+    @property
+    def changes_hands(self) -> bool:
+        return self.is_stored and bool(self.member.role.handoff)
+
     def join(self, state: RunState) -> None:
         state.keeper.move(self.member.agent._parts.logs, self.space, self.id)
-
-    def turn(self, office: Office, outer: Sequence[Thread]) -> AbstractAsyncContextManager[Any]:
-        """An agent queues its own runs on a conversation. Where several members may hold it, the team does."""
-        if not (self.is_stored and self.member.role.handoff and (key := self.key)):
-            return contextlib.nullcontext()
-        if any(thread.key == key for thread in outer):
-            message = "a call made inside another on the same conversation would wait for it for ever"
-            raise AgentError(
-                "conflict", message, operation="run", phase="history", hint="Give it another conversation."
-            )
-        return office.conversations.setdefault(key, asyncio.Lock())
 
     async def runs(self) -> Sequence[StoredRun]:
         if not (key := self.key):
@@ -69,36 +60,38 @@ class Thread:
         logs.give_back(transcript)
         return list(transcript.runs)
 
-    async def holder(self, registry: Registry) -> tuple[Identity, Member] | None:
-        """Who last handed the conversation to whom, if the policy still allows that."""
-        runs = await self._runs_with_handoffs()
-        endings = (run.messages[-1] for run in reversed(runs) if run.status == "completed" and run.messages)
-        # A run that was handed the conversation, and suspended before it was ever stored, has it in its history.
-        earlier = (message for run in reversed(runs) for message in reversed(run.history))
-        last = next(filter(_is_farewell, itertools.chain(endings, earlier)), None)
-        if last and (giver := registry.current.get(last.author or "")):
-            with contextlib.suppress(AgentError):
-                return giver.identity, registry.authorise(giver.identity, last.metadata["handoff"], "handoff")
-        return None
-
-    async def promised(self, giver: Member, registry: Registry) -> Member | None:
-        """Whom an unfinished run had handed off to when it was suspended or cut off, if that is still allowed."""
-        runs = await self._runs_with_handoffs()
-        messages = runs[-1].messages if runs and runs[-1].status != "completed" else ()
-        results = [part for message in messages for part in message.parts if isinstance(part, ToolResult)]
-        used = {result.name for result in results if not result.is_error}
-        for name in registry.current:
-            if tool_name("handoff", name) in used:
-                with contextlib.suppress(AgentError):
-                    return registry.authorise(giver.identity, name, "handoff")
-        return None
-
-    async def erase(self) -> None:
+    async def erase(self, registry: Registry) -> None:
         if key := self.key:
-            await self.member.agent._parts.logs.delete(key, "run")
+            await erase(self.member.agent._parts.logs, key, registry.stores(), "run")
 
-    async def _runs_with_handoffs(self) -> Sequence[StoredRun]:
-        return await self.runs() if self.is_stored and self.member.role.handoff else ()
+
+def holder(runs: Sequence[StoredRun], registry: Registry) -> tuple[Identity, Member] | None:
+    """Who last handed the conversation to whom, if the policy still allows that."""
+    endings = (run.messages[-1] for run in reversed(runs) if run.status == "completed" and run.messages)
+    # A run that was handed the conversation, and suspended before it was ever stored, has it in its history.
+    earlier = (message for run in reversed(runs) for message in reversed(run.history))
+    last = next(filter(_is_farewell, itertools.chain(endings, earlier)), None)
+    if last and (giver := registry.current.get(last.author or "")):
+        with contextlib.suppress(AgentError):
+            return giver.identity, registry.authorise(giver.identity, last.metadata["handoff"], "handoff")
+    return None
+
+
+def promised(last: StoredRun, giver: Member, registry: Registry) -> Member | None:
+    """Whom an unfinished run had handed off to when it was suspended or cut off, if that is still allowed."""
+    messages = last.messages if last.status != "completed" else ()
+    results = [part for message in messages for part in message.parts if isinstance(part, ToolResult)]
+    used = {result.name for result in results if not result.is_error}
+    for name in registry.current:
+        if tool_name("handoff", name) in used:
+            with contextlib.suppress(AgentError):
+                return registry.authorise(giver.identity, name, "handoff")
+    return None
+
+
+def awaits_taker(last: StoredRun) -> bool:
+    """Whether the call was cut off between the run that handed it off and the one that takes it."""
+    return last.status == "completed" and bool(last.messages) and _is_farewell(last.messages[-1])
 
 
 def _is_farewell(message: Message) -> bool:

@@ -8,17 +8,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from pydantic import BaseModel
+
 from agentkit.audit.digests import encode, sha256
 from agentkit.build.agent import Agent
 from agentkit.build.builder import AgentBuilder
 from agentkit.build.plan import Plan
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.redaction import safe_name
+from agentkit.conversations.logs import Logs
 from agentkit.hosting.config import AgentConfig, Given
 from agentkit.hosting.ownership import Owner
 from agentkit.hosting.tasks import Outcome, spawn
-from agentkit.run.admission import Queues
 from agentkit.run.parts import AgentParts
+from agentkit.run.queues import Queues
 from agentkit.teams.config import MemberConfig, Role
 from agentkit.teams.policy import Identity, Kind, Party, Policy
 
@@ -41,7 +44,7 @@ class Registry:
     current: dict[str, Member] = field(default_factory=dict)
     open: dict[Member, asyncio.Task[Outcome] | None] = field(default_factory=dict)
     """Every member that is not yet closed cleanly, with the task that closes it."""
-    queues: Queues = field(default_factory=dict)
+    queues: Queues = field(default_factory=Queues)
     """One for all, so that a member and the one that replaces it take turns on a conversation."""
 
     def admit(self, plan: Plan, parts: AgentParts, owner: Owner, role: Role, shared: AgentParts) -> Member:
@@ -52,11 +55,16 @@ class Registry:
         identity = Identity(parts.name, _definition(parts, role), old.identity.generation + 1 if old else 1)
         member = self.current[parts.name] = Member(Agent(parts, owner), role, identity)
         member.agent._admission.queues = self.queues
+        member.agent.conversations._all_stores = self.stores
         self.open[member] = None
         if old:
             old.retired = True
             self.count_calls(old, 0)
         return member
+
+    def stores(self) -> list[Logs]:
+        """Those of the present members, each once."""
+        return list(dict.fromkeys(member.agent._parts.logs for member in self.current.values()))
 
     def authorise(self, sender: Party, recipient: object, kind: Kind) -> Member:
         """Return the very member that the policy has allowed, or raise `denied`."""
@@ -112,6 +120,18 @@ def member_config(builder: object, role: Mapping[str, Any], place: int) -> Membe
     return MemberConfig(AgentConfig(problems=[problem]), at)
 
 
+def _portable(settings: BaseModel | None) -> dict[str, Any]:
+    """Without paths, secrets and mappings such as `env`, so that an identity holds on another machine."""
+    return {
+        name: value
+        for name, value in settings or ()
+        if all(
+            isinstance(each, str | int | float)
+            for each in (value if isinstance(value, list | tuple) else [value])
+        )
+    }
+
+
 def _definition(parts: AgentParts, role: Role) -> str:
     """What decides how a member behaves, as far as it can be seen: a function counts by its name."""
 
@@ -129,6 +149,7 @@ def _definition(parts: AgentParts, role: Role) -> str:
         ],
         "approval": shown(parts.approval),
         "output": parts.output and parts.output.schema,
-        "components": [each.label for each in (parts.runtime, *parts.middleware)],
+        "components": [[each.label, _portable(each.settings)] for each in (parts.runtime, *parts.middleware)],
+        "recall": parts.recall and repr(parts.recall.settings),
     }
     return sha256(encode(facts))

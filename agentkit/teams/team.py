@@ -12,7 +12,8 @@ from agentkit.build.builder import AgentBuilder
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, combine, did_you_mean
 from agentkit.contracts.messages import Prompt
-from agentkit.conversations.archive import Conversations, forget_user
+from agentkit.conversations.archive import Conversations
+from agentkit.conversations.erasing import forget_user
 from agentkit.conversations.keys import check_ids
 from agentkit.hosting.config import Given
 from agentkit.hosting.ownership import Owner, add_notes, closing_error
@@ -77,9 +78,9 @@ class Team:
     async def forget(self, *, user: str, tenant: str | None = None) -> None:
         """Erase a user's conversations, letters and memory, in the team's store and in its members' own."""
         self._office.check_open("forget")
-        members = [member.agent._parts for member in self._registry.current.values()]
-        stores = dict.fromkeys(parts.logs for parts in (self._shared._parts, *members))
-        await forget_user(stores, [parts.memories for parts in members], tenant, user)
+        stores = dict.fromkeys([self._shared._parts.logs, *self._registry.stores()])
+        memories = [member.agent._parts.memories for member in self._registry.current.values()]
+        await forget_user(stores, memories, tenant, user)
 
     def set_policy(self, policy: Policy) -> None:
         """Use this policy for all messages from now on."""

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 import collections
-import weakref
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from agentkit.contracts.errors import AgentError
+from agentkit.run.queues import Queues
 from agentkit.teams.bus import Bus
 from agentkit.teams.config import TeamLimits
 from agentkit.teams.members import Registry
@@ -28,9 +27,8 @@ class Office:
     limits: TeamLimits
     bus: Bus | None
     live: set[Call] = field(default_factory=set)
-    conversations: weakref.WeakValueDictionary[str, asyncio.Lock] = field(
-        default_factory=weakref.WeakValueDictionary
-    )
+    conversations: Queues = field(default_factory=Queues)
+    """An agent queues its own runs on a conversation. Where several members may hold it, the team does."""
     closed: bool = False
 
     def check_open(self, operation: str) -> None:

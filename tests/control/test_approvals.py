@@ -14,6 +14,10 @@ async def test_a_started_run_waits_and_the_tool_gets_the_arguments_that_were_sho
         await settle()
         assert not bank.paid and await agent.conversations.pending("c") == [call]
         call.arguments["amount"] = 500
+        async for event in run:
+            if event.type == "message" and event.message.tool_calls:
+                event.message.tool_calls[0].arguments["amount"] = 600
+                break
         assert (await failure(run.intervene(RespondToApproval("unknown", True)))).kind == "conflict"
         await run.intervene(RespondToApproval(call.id, True))
         assert (await failure(run.intervene(RespondToApproval(call.id, False)))).kind == "conflict"

@@ -3,7 +3,7 @@ import contextlib
 
 import pytest
 
-from agentkit import AgentBuilder, AgentError, Cancel, tool
+from agentkit import AgentBuilder, AgentError, Cancel, UpdateBudget, tool
 from agentkit.testing import ScriptedModel
 
 call = ScriptedModel.call
@@ -68,3 +68,20 @@ async def test_a_session_narrows_its_runtime_s_capabilities():
 
 async def test_a_name_with_a_stray_space_is_refused():
     assert "white space" in (await failure(AgentBuilder("a ").with_model(ScriptedModel()).build())).message
+
+
+async def test_an_updated_budget_holds_after_a_suspension_unless_it_is_given_again():
+    async def suspended(agent, turns):
+        async with agent.start("Go.", on_approval="suspend") as run:
+            await run.intervene(UpdateBudget(turns=turns))
+            return await failure(run.result())
+
+    model = ScriptedModel(
+        lambda asked: "Done." if asked.messages[-1].role == "tool" else call("pay"), repeat=True
+    )
+    builder = AgentBuilder().with_model(model).with_tools(pay)
+    async with builder.build() as agent:
+        assert (await failure(approve(agent, await suspended(agent, 1)))).detail == "turns"
+        assert (await approve(agent, await suspended(agent, 1), limits={"turns": 2})).output == "Done."
+    async with builder.with_limits(turns=1).build() as agent:
+        assert (await approve(agent, await suspended(agent, 2))).output == "Done."

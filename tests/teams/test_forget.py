@@ -1,7 +1,8 @@
 import pytest
 
-from agentkit import AgentError
-from tests.teams.crew import crew, member
+from agentkit import AgentError, tool
+from tests.support.stores import RiggedStore, failure, on
+from tests.teams.crew import call, crew, member, task_for, uses
 
 
 async def test_a_team_forgets_one_user_in_every_store_mailbox_and_memory(tmp_path):
@@ -25,3 +26,24 @@ async def test_a_team_forgets_one_user_in_every_store_mailbox_and_memory(tmp_pat
             await team.forget(user=" ")
     with pytest.raises(AgentError, match="closed"):
         await team.forget(user="bo")
+
+
+@pytest.mark.parametrize("by", ["team", "agent"])
+async def test_deleting_a_conversation_erases_what_it_delegated(by):
+    @tool(approval="ask")
+    async def pay() -> str:
+        return "paid"
+
+    shared = RiggedStore()
+    own = RiggedStore() if by == "team" else shared
+    chiefs = member("a", uses(task_for("b"))), member("b", uses(task_for("c")))
+    payer = member("c", uses(call("pay")), tools=[pay]).with_store(own, owned=False)
+    builder = crew(*chiefs, delegate=True).with_agents(payer).with_store(shared, owned=False)
+    async with builder.build() as team, on(shared).build() as agent:
+        errors = [await failure(team.ask("a", "Go.", conversation=name)) for name in ("gone", "kept")]
+        conversations = team.conversations("a") if by == "team" else agent.conversations
+        await conversations.delete("gone")
+        decisions = {errors[1].pending[0].id: True}
+        assert (await team.ask("a", None, conversation="kept", decisions=decisions)).output == "paid"
+        await conversations.delete("kept")
+    assert {entry["type"] for store in (shared, own) for entry in await store.entries()} == {"deleted"}

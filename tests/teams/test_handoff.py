@@ -2,12 +2,12 @@ import asyncio
 
 import pytest
 
-from agentkit import AgentBuilder, Cancel, Message, ToolCall, tool
+from agentkit import AgentBuilder, Cancel, Message, ModelResponse, ToolCall, UpdateBudget, Usage, tool
 from agentkit.teams import Policy, Rule
 from agentkit.testing import ScriptedModel, ScriptedRuntime
 from tests.support.components import failure, spin
 from tests.support.stores import Gate, RiggedStore, shown
-from tests.teams.crew import Stall, call, crew, member, playing, task_for, uses
+from tests.teams.crew import Stall, call, crew, endings, member, playing, records, task_for, uses
 
 TO_B = call("handoff_to_b")
 
@@ -95,3 +95,64 @@ async def test_a_member_on_another_runtime_hands_off_for_good():
         await spec.call_tools([handoff])
         runtime.finish()
         assert (await sent).agent == (await team.ask("a", "Two.", conversation="c")).agent == "b"
+
+
+@pytest.mark.parametrize("trouble", ["integration", "timeout", "cancelled"])
+async def test_a_call_that_ends_before_its_holder_is_known_has_a_journal_and_a_last_event(tmp_path, trouble):
+    store, gate = RiggedStore(), Gate()
+
+    async def read(*_, **__):
+        if trouble == "integration":
+            raise OSError
+        await gate.hold()
+
+    store.rig["read"] = read
+    asked = member("a").with_limits(timeout=0.05 if trouble == "timeout" else 60)
+    builder = crew(asked, member("b"), handoff=True).with_store(store).with_audit(directory=tmp_path / "j")
+    async with builder.build() as team, team.start("a", "Hi.", conversation="c") as run:
+        if trouble == "cancelled":
+            await gate.reached.wait()
+            await run.intervene(Cancel())
+        error = await failure(run)
+        assert error.kind == trouble and records(error.audit)[-1]["type"] == "terminated"
+        assert [event.type async for event in run][-1] == "stopped"
+        del store.rig["read"]
+        assert (await team.ask("a", "Again.", conversation="c", limits={"timeout": 60})).output == "a"
+
+
+async def test_a_call_that_waits_for_its_conversation_is_recorded_when_cancelled(tmp_path):
+    stall = Stall()
+    builder = crew(member("a", stall), member("b"), handoff=True).with_audit(directory=tmp_path / "j")
+    async with builder.build() as team:
+        both = asyncio.create_task(team.parallel([("a", "1"), ("a", "2")], conversation="c"))
+        await stall.entered()
+        both.cancel()
+        await asyncio.wait([both])
+        assert endings(team) == [("a", "cancelled")] * 2
+
+
+async def test_a_call_that_was_cut_off_between_two_members_is_resumed():
+    store = RiggedStore()
+
+    async def only_the_first_run(append, key, entries, *, expected):
+        if expected and b'"begin"' in entries[0]:
+            raise OSError
+        await append(key, entries, expected=expected)
+
+    store.rig["append"] = only_the_first_run
+    async with crew(member("a", TO_B), member("b"), handoff=True).with_store(store).build() as team:
+        await failure(team.ask("a", "Hi.", conversation="c"))
+        store.rig.clear()
+        result = await team.ask("a", None, conversation="c")
+        assert (result.agent, result.messages[0].text) == ("b", "Hi.")
+        assert (await failure(team.ask("a", None, conversation="c"))).detail == "nothing_to_resume"
+
+
+async def test_a_token_budget_that_was_given_on_the_way_holds_after_a_handoff():
+    costly = ModelResponse(Message("assistant", [TO_B]), usage=Usage(output_tokens=50))
+    async with (
+        crew(member("a", costly), member("b"), handoff=True).build() as team,
+        team.start("a", "Hi.") as run,
+    ):
+        await run.intervene(UpdateBudget(tokens=50))
+        assert (await failure(run)).detail == "tokens"

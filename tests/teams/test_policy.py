@@ -1,7 +1,9 @@
 import asyncio
+import sys
 
 import pytest
 
+from agentkit import AgentBuilder
 from agentkit.teams import Match, Policy, Rule, TeamBuilder
 from agentkit.testing import ScriptedModel
 from tests.support.components import Scene, failure, spin
@@ -115,3 +117,16 @@ async def test_of_two_that_are_added_under_one_name_one_is_refused_and_closed():
         assert [each.kind for each in outcomes if isinstance(each, Exception)] == ["invalid_config"]
         assert len(scene.closes) == 1
         assert (await failure(team.replace("c", member("c")))).kind == "invalid_config"
+
+
+async def test_the_definition_covers_a_runtime_s_command_and_recall_but_no_folder_or_variable(tmp_path):
+    async def definition(builder):
+        async with crew(builder).build() as team:
+            return team.members["a"].definition
+
+    def program(word, **settings):
+        return AgentBuilder("a").with_runtime("cli", command=[sys.executable, word], **settings)
+
+    assert await definition(program("one")) != await definition(program("two"))
+    assert await definition(program("one")) == await definition(program("one", cwd=tmp_path, env={"A": "b"}))
+    assert await definition(member("a")) != await definition(member("a").with_recall(scopes=["user"]))

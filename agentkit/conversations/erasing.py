@@ -1,0 +1,63 @@
+"""Erasing a conversation or a user, with all that belongs to it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Iterable, Sequence
+from typing import Any
+
+from agentkit.contracts.errors import AgentError, combine
+from agentkit.conversations.access import Access
+from agentkit.conversations.keys import check_ids, digest, prefix
+from agentkit.conversations.logs import Logs
+from agentkit.conversations.transcript import Transcript
+
+
+async def erase(logs: Logs, key: str, stores: Sequence[Logs], operation: str) -> None:
+    """What it delegated, to members on any of `stores`, goes first: afterwards nothing would lead to that."""
+    if delegated := await _delegations(logs, key, operation):
+        same_user = key.rsplit("/", 2)[0] + "/"
+        for store in stores:
+            for other in await store.keys(same_user, operation):
+                if other.rpartition("/")[2] in delegated:
+                    await erase(store, other, stores, operation)
+    await logs.delete(key, operation)
+
+
+async def _delegations(logs: Logs, key: str, operation: str) -> set[str]:
+    """A delegate's conversation has the idempotency key of the call for its id."""
+    transcript = Transcript(key)
+    try:
+        await logs.catch_up(transcript, operation)
+    except AgentError as exc:  # What comes before the damage still counts.
+        if exc.detail != "corrupt_state":
+            raise
+    return {
+        digest(f"{run.id}:{call.id}")
+        for run in transcript.runs
+        for message in run.messages
+        for call in message.tool_calls
+        if call.name.startswith("delegate_to_")
+    }
+
+
+async def forget_user(
+    stores: Iterable[Logs], memories: Iterable[Access], tenant: str | None, user: str
+) -> None:
+    """A failure is raised only after all else has been erased."""
+    check_ids("forget", required=("user",), user=user, tenant=tenant)
+    failures: list[AgentError] = []
+
+    async def attempt(step: Awaitable[Any]) -> Any:
+        try:
+            return await step
+        except AgentError as exc:
+            failures.append(exc)
+
+    for logs in stores:
+        for space in ("c", "b", "x"):  # Conversations, the mailboxes of teams, and the logs of plugins.
+            for key in await attempt(logs.keys(prefix(space, tenant, user), "forget")) or ():
+                await attempt(logs.delete(key, "forget"))
+    for memory in memories:
+        await attempt(memory.call("forget", "erase", prefix("m", tenant, user)))
+    if failures:
+        raise combine(failures[:10])
