@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from agentkit.testing.guards import forbid_real_models, swap_model
     from agentkit.testing.models import ScriptedModel
     from agentkit.testing.runtimes import ScriptedRuntime
+    from agentkit.testing.suites.embedders import EmbedderSuite
     from agentkit.testing.suites.memories import MemorySuite
     from agentkit.testing.suites.middleware import MiddlewareSuite
     from agentkit.testing.suites.providers import ProviderSuite
@@ -23,6 +24,7 @@ else:
             "testing.guards": "forbid_real_models swap_model",
             "testing.models": "ScriptedModel",
             "testing.runtimes": "ScriptedRuntime",
+            "testing.suites.embedders": "EmbedderSuite",
             "testing.suites.memories": "MemorySuite",
             "testing.suites.middleware": "MiddlewareSuite",
             "testing.suites.providers": "ProviderSuite",
@@ -34,6 +36,7 @@ else:
 
 __all__ = [
     "Cassette",
+    "EmbedderSuite",
     "MemorySuite",
     "MiddlewareSuite",
     "ProviderSuite",

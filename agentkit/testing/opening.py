@@ -34,6 +34,12 @@ def with_component(builder: AgentBuilder[Any], kind: str, config: Mapping[str, A
     return fork if fork._config.get("model").value else fork.with_model(ScriptedModel("Hello.", repeat=True))
 
 
+def with_embedder(builder: AgentBuilder[Any], config: Mapping[str, Any]) -> AgentBuilder[Any]:
+    """The same for a provider whose "model" is an embedder, with a memory that uses it."""
+    fork = with_component(builder, "provider", config).with_model(ScriptedModel("Hello.", repeat=True))
+    return fork.with_memory("memory", embedder=f"{_name(config)}:{config['model']}")
+
+
 def _tested(owner: Owner, kind: str, config: Mapping[str, Any]) -> Component:
     of_kind = [each for each in owner.components if each.kind == kind]
     named = [each for each in of_kind if each.label.partition(".")[2] == _name(config)]

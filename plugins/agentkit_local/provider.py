@@ -83,7 +83,8 @@ class LocalProvider:
         """End every server, and report one that had died."""
         self._closed = True
         async with self._servers:
-            for model in self._models.values():
+            models, self._models = self._models, {}
+            for model in models.values():
                 model.check_alive()
 
     def _check_open(self) -> None:

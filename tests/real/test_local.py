@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from agentkit import AgentBuilder, AgentError, ToolCall, ToolResult
+from agentkit.testing import ProviderSuite
 from tests.support.real import missing
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(1800), pytest.mark.xdist_group("models")]
@@ -56,3 +57,10 @@ async def test_a_prompt_beyond_the_context_is_an_error_and_the_server_goes_on():
             await agent.run("word " * 1000)
         assert caught.value.detail == "context_overflow"
         assert "Paris" in (await agent.run("What is the capital of France?")).output
+
+
+class TestConformance(ProviderSuite):
+    @pytest.fixture
+    async def config(self):
+        async with built(AgentBuilder("cached").with_model(SMALL)):
+            return {"use": "local", "context": 1024, "model": SMALL.partition(":")[2]}

@@ -60,6 +60,21 @@ class Provider(Sound):
         return ModelResponse(Message.assistant("Hello."), usage=usage)
 
 
+class Embedder(Sound):
+    async def embedder(self, name):
+        self.name = repr(id(self)) if self.flaw == "changes its name" else name
+        return self
+
+    async def model(self, name):
+        raise AgentError("unsupported")
+
+    async def embed(self, texts):
+        self.texts = texts
+        await self.wait()
+        texts = {"shares state": self.texts, "sorts": sorted(texts)}.get(self.flaw, texts)
+        return [[len(text), 1.0] if text or self.flaw != "skips blanks" else [] for text in texts]
+
+
 class Toolset(Sound):
     async def tools(self, run):
         schema = {"type": "object", "required": "city" if self.flaw == "bad schema" else []}
@@ -154,6 +169,10 @@ class Plain(agentkit.Settings):
     access_key: str
 
 
+def suite_of(part):
+    return getattr(testing, f"{part.__name__}Suite")()
+
+
 def plugin(part, flaw, cleanup):
     def leak(what):
         if what == "task":
@@ -193,7 +212,7 @@ def plugin(part, flaw, cleanup):
 
     hook.__annotations__["settings"] = Plain if flaw == "plain secret" else Secret
     opening = agentkit.hookimpl(contextlib.asynccontextmanager(hook))
-    return SimpleNamespace(**{f"agentkit_open_{part.__name__.lower()}": opening})
+    return SimpleNamespace(**{f"agentkit_open_{suite_of(part).kind}": opening})
 
 
 LEAKS, SECRETS = "closing_leaves_nothing_behind", "secrets_stay_out_of_errors_reprs_and_logs"
@@ -204,7 +223,11 @@ COMMON = [
     ("secret in repr", SECRETS, "its repr"),
 ]
 FLAWS = [
-    *((part, *row) for part in (Provider, Toolset, Store, Memory, Runtime, Middleware) for row in COMMON),
+    *(
+        (part, *row)
+        for part in (Provider, Embedder, Toolset, Store, Memory, Runtime, Middleware)
+        for row in COMMON
+    ),
     (Toolset, "leaks a thread", LEAKS, "the thread"),
     (Toolset, "leaks a descriptor", LEAKS, "the descriptor"),
     *[(Toolset, "leaks a child process", LEAKS, "the child process")] * (sys.platform == "linux"),
@@ -218,6 +241,11 @@ FLAWS = [
     (Provider, "ignores emit", "what_emit_raises_ends_the_call", "went on"),
     (Provider, "miscounts", "a_reply_is_a_whole_assistant_message", "5 <= 1"),
     (Provider, "changes the request", "the_request_is_left_as_it_was", "assert"),
+    (Embedder, "swallows cancellation", CANCELLED, "caught the cancellation"),
+    (Embedder, "changes its name", "its_name_is_the_same_each_time", "assert"),
+    (Embedder, "skips blanks", "any_text_gets_a_finite_vector_of_one_size", "sizes differ"),
+    (Embedder, "sorts", "vectors_come_in_the_order_of_their_texts", "out of order"),
+    (Embedder, "shares state", "calls_at_once_keep_their_vectors_apart", "mixed up"),
     (Toolset, "secret in a description", SECRETS, "tells the model"),
     (Toolset, "swallows cancellation", CANCELLED, "caught the cancellation"),
     (Toolset, "repeats a name", "tools_are_listed_at_build_and_for_each_run", "one name"),
@@ -244,12 +272,14 @@ FLAWS = [
 
 async def run_check(request, part, flaw, check):
     """Call one test of the part's suite, with what its fixtures would give."""
-    suite = getattr(testing, f"{part.__name__}Suite")()
+    suite = suite_of(part)
     if flaw.startswith(("leaks", "works on")):
         suite.patience = 0.1  # Nothing is on its way out.
     test = getattr(suite, f"test_{check}")
     config = {"use": "broken", "access_key": "made-up-key"}
-    config |= {Provider: {"model": "m"}, Toolset: {"calls": {"ping": {}}}}.get(part, {})
+    config |= {Provider: {"model": "m"}, Embedder: {"model": "m"}, Toolset: {"calls": {"ping": {}}}}.get(
+        part, {}
+    )
     async with contextlib.AsyncExitStack() as stack:
         builder = AgentBuilder("suite").with_plugin("broken", plugin(part, flaw, stack))
         given = {"config": config, "builder": builder, "calls": config.get("calls"), "within": "reply"}
@@ -262,7 +292,9 @@ async def run_check(request, part, flaw, check):
                 given[name] = request.getfixturevalue(name)
             else:
                 component = await stack.enter_async_context(given["opener"]())
-                given[name] = await component.model("m") if name == "model" else component
+                given[name] = (
+                    await getattr(component, name)("m") if name in ("model", "embedder") else component
+                )
         await test(**{name: given[name] for name in names})
 
 

@@ -109,7 +109,9 @@ class ComponentSuite:
         canary = new_canary()
         config = with_canary(self.kind, config, builder, canary)
         if canary not in repr(config):
-            pytest.skip("it takes no credential")
+            pytest.skip(
+                "its config holds no credential: give it a key, or a URL with a password, if it takes one"
+            )
         caplog.set_level(logging.DEBUG)
         shown = {}
         try:
