@@ -86,7 +86,7 @@ class Connection:
             # in a body with no id, which the mcp package reports only as "an error response".
             said = re.search("session|an error response", str(exc), re.IGNORECASE)
             unknown = exchange.status == 404 or (exchange.status == 400 and said)
-            if exchange.in_session and unknown:
+            if exchange.in_session and unknown and await self._turns_away(client, exchange.status):
                 self._retired = True
                 error = SessionLost() if resend else error
             elif not listing and is_refusal(exc) and exchange.status in (None, 400, 404):
@@ -96,6 +96,13 @@ class Connection:
             if self._retired and not self._busy:
                 self.close()
         raise error  # Outside the handler, so that no outside text is chained to it.
+
+    async def _turns_away(self, client: Client, status: int | None) -> bool:
+        """A call that has run can be answered with the same status, but only a lost session refuses a ping too."""
+        with silenced(), noting(probe := Exchange()), contextlib.suppress(Exception):
+            async with asyncio.timeout(self._settings.connect_timeout):
+                await client.session.send_ping()
+        return probe.status == status
 
     async def ready(self) -> Client:
         await self._settled.wait()

@@ -180,6 +180,21 @@ async def test_a_call_that_failed_on_the_server_is_not_repeated(scripted):
     assert server.count("tools/call") == 1
 
 
+@pytest.mark.parametrize(("status", "text"), [(404, "no order 5"), (400, "no browser session"), (400, None)])
+async def test_a_call_s_own_refusal_does_not_pass_for_a_lost_session(scripted, status, text):
+    def refuse(request, body):
+        if body.get("method") == "tools/call":
+            error = {"jsonrpc": "2.0", "id": body["id"], "error": {"code": -32602, "message": text}}
+            return web.json_response(error if text else {"error": "refused"}, status=status)
+
+    server = await scripted()
+    async with builder(url=server.url).build() as agent:
+        server.intercept = refuse
+        result = await call(agent, "public")
+    assert result.is_error and (text or "error") in result.content
+    assert server.count("tools/call") == server.made == 1
+
+
 @pytest.mark.parametrize("transport", [None, "sse"])
 @pytest.mark.parametrize(
     ("status", "detail"),
