@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -10,21 +11,13 @@ from agentkit.authoring import ReplyBuilder, classify_failure, dump_json, failur
 
 Json = dict[str, Any]
 
-# Any other reason, `tool_calls` among them, is a whole reply.
-_FINISHES: dict[str, Literal["length", "filtered"]] = {
-    "length": "length",
-    "max_tokens": "length",
-    "model_length": "length",
-    "model_context_window_exceeded": "length",
-    "content_filter": "filtered",
-    "refusal": "filtered",
-    "safety": "filtered",
-    "recitation": "filtered",
-}
+# Servers make up their own reasons, so these are parts of words. Any other, such as `eos`, is a whole reply.
+_WHOLE = ("stop", "tool_calls")
+_CUT = r"length|max_\w*tokens|token_limit|context_window"
+_FILTERED = "filter|refusal|safety|recitation|sensitive|block|prohibited|guardrail"
 _FAILURES = {
-    "error": "service_unavailable",
-    "insufficient_system_resource": "service_unavailable",
-    "abort": "incomplete_response",
+    "error|fail|insufficient": "service_unavailable",
+    "abort|cancel|interrupt|timeout|timed_out|incomplete": "incomplete_response",
 }
 
 
@@ -120,10 +113,20 @@ class ChunkReader:
         if reason.endswith("malformed_function_call"):
             raise broken_call(f"finish_reason: {reason}")
         reason = reason.partition(":")[0]  # Gemini adds its own, as in "content_filter: RECITATION".
-        if reason in _FAILURES:
-            raise failure(_FAILURES[reason], native=f"finish_reason: {reason}")
+        finish = "stop" if reason in _WHOLE else _finish_for(reason)
         if self.reply.finish in (None, "stop"):  # A later "stop" does not make a cut reply whole.
-            self.reply.finish = "filtered" if self._refused else _FINISHES.get(reason, "stop")
+            self.reply.finish = "filtered" if self._refused else finish
+
+
+def _finish_for(reason: str) -> Literal["stop", "length", "filtered"]:
+    if re.search(_CUT, reason):
+        return "length"
+    if re.search(_FILTERED, reason):
+        return "filtered"
+    for words, detail in _FAILURES.items():
+        if re.search(words, reason):
+            raise failure(detail, native=f"finish_reason: {reason}")
+    return "stop"
 
 
 def broken_call(native: str) -> AgentError:

@@ -56,6 +56,12 @@ class EventReader:
         elif kind == "response.function_call_arguments.delta" and key in self._calls and event["delta"]:
             self.reply.count(len(event["delta"]))
             self._calls[key][1].append(event["delta"])
+        elif (
+            kind == "response.function_call_arguments.done" and key in self._calls and event.get("arguments")
+        ):
+            pieces = self._calls[key][1]
+            self.reply.count(len(event["arguments"]) - sum(map(len, pieces)))
+            pieces[:] = [event["arguments"]]
         elif kind == "response.output_item.done":
             self._item(event["item"], key)
         elif kind in _ENDS:

@@ -172,3 +172,13 @@ async def test_a_schema_is_strict_only_if_it_keeps_its_meaning(serve, ask, field
     sent = server.requests[0].body["response_format"]["json_schema"]
     closed = {"properties": {"x": {"type": "string"}}, "required": ["x"], "additionalProperties": False}
     assert (sent["strict"], sent["schema"]) == (strict, schema | closed if strict else schema)
+
+
+async def test_arguments_that_come_only_in_their_done_event_are_used(serve, ask):
+    events = [
+        step("output_item.added", output_index=0, item=CALL | {"arguments": ""}),
+        step("function_call_arguments.done", output_index=0, arguments=CALL["arguments"]),
+        step("completed", response={"output": []}),
+    ]
+    server = await serve(Raw(b"".join(events)), Raw(stream(said("Done."))), any_path=True)
+    assert (await ask(server.url, add, api="responses")).messages[2].text == "3"
