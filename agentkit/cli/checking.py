@@ -8,11 +8,12 @@ import contextlib
 from agentkit.build.checks import Finding, examine
 from agentkit.build.portal import Portal
 from agentkit.cli.loading import load
-from agentkit.cli.terminal import exit_status, note, print_table
+from agentkit.cli.terminal import exit_status, note, only_results, print_table
 from agentkit.teams.checks import examine_team
 from agentkit.teams.config import TeamConfig
 
 
+@only_results()
 def check(args: argparse.Namespace) -> int:
     config = load(args).config
     with contextlib.closing(Portal()) as portal:

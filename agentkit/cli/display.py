@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-
-from agentkit.cli.terminal import note
+from agentkit.cli.terminal import note, results
 from agentkit.contracts.events import AnyEvent
 from agentkit.contracts.jsonio import dump_json
 from agentkit.contracts.messages import ToolCall
@@ -52,8 +50,7 @@ class Display:
         self._held = "\r" if text.endswith("\r") else ""
         if text:
             self._mid_line = not text.endswith("\n")
-            sys.stdout.write(printable(text.removesuffix("\r")))
-            sys.stdout.flush()
+            print(printable(text.removesuffix("\r")), end="", file=results(), flush=True)
 
 
 def describe_call(call: ToolCall, longest: int | None = None) -> str:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import enum
 import inspect
 import json
-import sys
 import types
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -16,7 +14,7 @@ import pydantic
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from agentkit.cli.terminal import print_table
+from agentkit.cli.terminal import only_results, print_table
 from agentkit.contracts.errors import AgentError, did_you_mean
 from agentkit.contracts.hooks import GROUPS
 from agentkit.contracts.redaction import is_secret_name, mask, printable, safe_name
@@ -39,7 +37,7 @@ _TYPE_NAMES = {
 
 
 def plugins(args: argparse.Namespace) -> int:
-    with contextlib.redirect_stdout(sys.stderr):  # A plugin may print as it loads.
+    with only_results():
         found = list(inventory(args.name))
     debug = getattr(args, "debug", False)
     if args.name is None:

@@ -16,7 +16,7 @@ from agentkit.cli.driving import drive
 from agentkit.cli.internals import Speaker, open_speaker
 from agentkit.cli.loading import Loaded, chosen_data_folder, load
 from agentkit.cli.suspension import obstacle, report_pending
-from agentkit.cli.terminal import note, print_json, report
+from agentkit.cli.terminal import note, only_results, print_json, report
 from agentkit.contracts.commands import RespondToApproval
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.jsonio import dump_json, load_json
@@ -25,10 +25,12 @@ from agentkit.contracts.messages import ToolCall
 _LEAVE = ("/exit", "/quit")
 
 
+@only_results()
 def run(args: argparse.Namespace) -> int:
     return _once(load(args), _read_prompt(args.prompt), args)
 
 
+@only_results()
 def resume(args: argparse.Namespace) -> int:
     if set(args.approve) & set(args.deny):
         raise AgentError("invalid_input", "a call is given to both --approve and --deny", hint="Choose one.")

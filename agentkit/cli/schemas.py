@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
-import sys
 from typing import Any
 
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
 from agentkit.audit.auditor import AuditSettings
-from agentkit.cli.terminal import note, print_json
+from agentkit.cli.terminal import note, only_results, print_json
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.settings import Limits, ModelSettings
 from agentkit.conversations.recall import RecallSettings
@@ -81,7 +79,7 @@ class _ForFiles(GenerateJsonSchema):
 
 
 def schema(args: argparse.Namespace) -> None:
-    with contextlib.redirect_stdout(sys.stderr):  # A plugin may print as it loads.
+    with only_results():
         document = config_schema()
     print_json(document, indent=2)
 

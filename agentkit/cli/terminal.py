@@ -7,14 +7,17 @@ import contextlib
 import io
 import json
 import logging
+import os
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from agentkit.contracts.errors import AgentError, classify
 from agentkit.contracts.redaction import mask, printable
+
+_results: list[TextIO] = []
 
 
 class _Notes(logging.Handler):
@@ -37,24 +40,45 @@ def set_up() -> Iterator[None]:
         log.removeHandler(handler)
 
 
+def results() -> TextIO:
+    """Where the command's result goes."""
+    return _results[-1] if _results else sys.stdout
+
+
+@contextlib.contextmanager
+def only_results() -> Iterator[None]:
+    """Send what plugins, tools and their child processes print to standard error."""
+    with contextlib.ExitStack() as stack:
+        stream = sys.stdout
+        if stream is sys.__stdout__ and stream and sys.__stderr__:
+            stream.flush()
+            stream = stack.enter_context(open(os.dup(1), "w", encoding=stream.encoding, errors=stream.errors))
+            os.dup2(2, 1)
+            stack.callback(os.dup2, stream.fileno(), 1)
+        _results.append(stream)
+        stack.callback(_results.pop)
+        stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+        yield
+
+
 def note(text: str) -> None:
     """Write a line that is not the command's result."""
     print(printable(mask(text, outside=False)), file=sys.stderr, flush=True)
 
 
 def print_json(data: Any, *, indent: int | None = None) -> None:
-    print(json.dumps(data, indent=indent))
+    print(json.dumps(data, indent=indent), file=results())
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """The last column may have several lines, and is folded to fit a terminal."""
     table = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(len(row[column]) for row in table) + 2 for column in range(len(header) - 1)]
-    room = max(40, shutil.get_terminal_size().columns - sum(widths)) if sys.stdout.isatty() else sys.maxsize
+    room = max(40, shutil.get_terminal_size().columns - sum(widths)) if results().isatty() else sys.maxsize
     for *cells, last in table:
         lead = "".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
         for line in [part for whole in last.splitlines() for part in textwrap.wrap(whole, room)] or [""]:
-            print((lead + line).rstrip())
+            print((lead + line).rstrip(), file=results())
             lead = " " * len(lead)
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.hooks import GROUPS
 from agentkit.hosting.discovery import Entry, installed
-from agentkit.hosting.plugins import Plugin, load_plugin
+from agentkit.hosting.plugins import Plugin, load_plugin_in_time
 
 _STATES = {"missing_dependency": "missing extra", "plugin_clash": "clashing"}
 
@@ -28,14 +29,14 @@ class Installed:
         return _STATES.get(self.error.detail or "", "broken") if self.error else "ready"
 
 
-def inventory(only: str | None = None) -> Iterator[Installed]:
-    """Yield the plugins by kind and name, or those named `only`."""
+def inventory(only: str | None = None, timeout: float = 20) -> Iterator[Installed]:
+    """Yield the plugins by kind and name, or those named `only`. An import that outlasts `timeout` is left behind."""
     for kind in GROUPS:
         for name, entries in sorted(installed(kind).items()):
             if only in (None, name):
                 plugin, error = None, None
                 try:
-                    plugin = load_plugin(kind, name)
+                    plugin = asyncio.run(load_plugin_in_time(kind, name, timeout))
                 except AgentError as exc:
                     error = exc
                 yield from (Installed(kind, name, entry, plugin, error) for entry in entries)

@@ -90,3 +90,18 @@ def test_chat_keeps_the_conversation_and_goes_on_after_a_failure(tmp_path):
         done = agentkit("chat", agent_file(tmp_path, server.url), input="a\n\nb\nc\n/exit\nd\n")
     assert (done.returncode, done.stdout) == (1, "One.\nThree.\n")
     assert [message["content"] for message in server.requests[-1].body["messages"]] == ["a", "One.", "c"]
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_what_tools_print_stays_out_of_the_result(tmp_path, options):
+    (tmp_path / "noisy.py").write_text(
+        "import subprocess, sys\nprint('importing')\n"
+        "def shout() -> str:\n"
+        "    print('running')\n"
+        "    subprocess.run([sys.executable, '-c', 'print(\"child\")'])\n"
+        "    return 'ok'\n"
+    )
+    with ChatServer(Calls(("shout", {})), "Done.") as server:
+        done = agentkit("run", agent_file(tmp_path, server.url, tools=["noisy:shout"]), "Go.", *options)
+    assert (json.loads(done.stdout)["output"] if options else done.stdout.rstrip()) == "Done."
+    assert {"importing", "running", "child"} <= set(done.stderr.splitlines())

@@ -6,6 +6,7 @@ import types
 
 import pytest
 
+from agentkit.hosting.inventory import inventory
 from tests.support.packages import TOOLSET, build_error, builder, site_fixture  # noqa: F401
 
 
@@ -86,6 +87,18 @@ async def test_a_slow_import_times_out_on_each_build_and_works_once_it_ends(site
     finally:
         gate.set()
     assert await tool_names(builder().with_toolset("weather")) == ["forecast"]
+
+
+def test_a_slow_import_does_not_hold_up_the_list_of_plugins(site, monkeypatch):
+    gate = threading.Event()
+    monkeypatch.setitem(sys.modules, "import_gate", types.SimpleNamespace(wait=gate.wait))
+    site.install("acme", "import import_gate; import_gate.wait()\n" + TOOLSET)
+    try:
+        [found] = inventory("weather", timeout=0.05)
+    finally:
+        gate.set()
+    assert (found.state, found.error.kind) == ("broken", "timeout")
+    assert [each.state for each in inventory("weather")] == ["ready"]
 
 
 @pytest.mark.parametrize(
