@@ -56,8 +56,8 @@ class Requests:
         hashes, size = encode_once(new, _message_hash), sum(encode_once(new, message_size))
         self._hash.update(b"".join(hashes))
         self._seen, self._size = messages, self._size + size
-        tools_size = request_size(replace(request, messages=())) if request.tools else 0
-        return _request_blob(request, self._hash.hexdigest()), self._size + tools_size
+        rest = request_size(replace(request, messages=())) if request.tools or request.output_schema else 0
+        return _request_blob(request, self._hash.hexdigest()), self._size + rest
 
 
 def _request_blob(request: ModelRequest, messages_hash: str) -> bytes:

@@ -48,12 +48,17 @@ class ProgramSettings(Settings):
         return _plain(value)
 
     def secrets(self) -> Iterator[str]:
-        """For `host.add_secret`: the values of variables and options that are named like credentials."""
+        """For `host.add_secret`: the values of variables, options and headers that are named like credentials."""
         words = [word.removeprefix("--config=") for word in (*self.command, *self.args)]
         pairs = [(name, value) for name, value in itertools.pairwise(words) if re.fullmatch(r"-[\w-]+", name)]
         # Both --name=value and the NAME=value or table.name="value" that follows an option.
         assigned = (re.fullmatch(r"(?:[\w-]+\.)*([\w-]+)=(.+)", word, re.DOTALL) for word in words)
         pairs += [(found[1], found[2].strip("\"'")) for found in assigned if found]
+        for header in filter(None, (re.fullmatch(r"([\w-]+): *(\S.*)", word) for word in words)):
+            pairs += [
+                (header[1], header[2]),
+                (header[1], header[2].rpartition(" ")[2]),
+            ]  # As in "Bearer token".
         return (value for name, value in (*pairs, *self.env.items()) if is_secret_name(name))
 
 

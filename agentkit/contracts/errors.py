@@ -78,7 +78,10 @@ class AgentError(Exception):
         self.retry_after = retry_after
         self.hint = hint and mask(hint, outside=False)
         self.cause = cause
-        self.supplementary = tuple(supplementary)
+        self.supplementary: tuple[AgentError, ...] = tuple(
+            each if isinstance(each, AgentError) else AgentError("integration", native=each)
+            for each in supplementary
+        )
         self.usage: Usage | None = None
         self.audit: AuditRef | None = None
         self.conversation: str | None = None

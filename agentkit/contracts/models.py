@@ -85,8 +85,9 @@ class Provider(Protocol):
 
 
 def request_size(request: ModelRequest) -> int:
-    """The bytes of content in a request's messages and tools."""
-    return sum(encode_once(request.messages, message_size)) + sum(encode_once(request.tools, _tool_size))
+    """The bytes of content in a request's messages, tools and output schema."""
+    size = sum(encode_once(request.messages, message_size)) + sum(encode_once(request.tools, _tool_size))
+    return size + len(dump_json(dict(request.output_schema))) if request.output_schema else size
 
 
 def _tool_size(tool: Tool) -> int:

@@ -36,10 +36,10 @@ def add_secret(value: str, *, lasting: bool = True) -> None:
 
 def is_secret_name(name: str) -> bool:
     """Whether a setting, header or variable of this name usually holds a credential."""
-    return (
-        re.search(r"(?i)token(?!s|iz)|key(?!word)|secret|passw|credential|auth(?!or$)|cookie", name)
-        is not None
+    words = (
+        r"(?i)token(?!s|iz)|key(?!word)|secret|passw|credential|auth(?!or$)|cookie|\w[_-](?:pass|pwd|pat)$"
     )
+    return re.search(words, name) is not None
 
 
 @functools.cache

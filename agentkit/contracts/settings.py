@@ -26,7 +26,7 @@ def _not_a_flag(value: Any) -> Any:
     return value
 
 
-def _seconds(value: Any) -> Any:
+def as_seconds(value: Any) -> Any:
     if hasattr(value, "total_seconds"):
         return value.total_seconds()
     if not isinstance(value, str):
@@ -48,7 +48,7 @@ def _seconds(value: Any) -> Any:
 Seconds = Annotated[
     float,
     Field(gt=0, allow_inf_nan=False),
-    BeforeValidator(_seconds),
+    BeforeValidator(as_seconds),
     WithJsonSchema({"type": ["number", "string"]}),
 ]
 """A time above zero: seconds, or text such as `30s` or `2m`."""
@@ -91,6 +91,11 @@ def _tidy(value: Any, folder: Path | None) -> Any:
         return folder / path
     if type(value) in (list, tuple):
         return type(value)(_tidy(item, folder) for item in value)
+    if type(value) is dict:
+        return {key: _tidy(item, folder) for key, item in value.items()}
+    if isinstance(value, pydantic.BaseModel) and not isinstance(value, Settings):
+        changed = {name: new for name, old in vars(value).items() if (new := _tidy(old, folder)) is not old}
+        return value.model_copy(update=changed) if changed else value
     return value
 
 

@@ -134,10 +134,18 @@ class AgentConfig:
         """Add a component, or replace the one in its place. An object may stand in place of `name`."""
         words = dict(words)
         use, owned = words.pop("use", None), words.pop("owned", True)
-        if not isinstance(name, str):
-            use, name = name if use is None else use, self._free_name(kind, name)
+        first = name
+        if not isinstance(first, str):
+            name = self._free_name(kind, first)
         several = kind in SECTIONS
         at = at or Given(None, (SECTIONS[kind], name) if several else (kind,))
+        if not isinstance(first, str):
+            if use is not None and use is not first:
+                self.problems.append(
+                    at.problem("has an object in place of its name, and also use=: give one")
+                )
+                self.handed.append(ComponentConfig(kind, name, first, at, owned))
+            use = first if use is None else use
         component = ComponentConfig(kind, name, name if use is None else use, replace(at, value=words), owned)
         key = (kind, name if several else "")
         if replaced := self.components.pop(key, None):

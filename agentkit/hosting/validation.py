@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import typing
 from collections.abc import Iterator, Mapping
@@ -14,6 +15,8 @@ from pydantic_core import ErrorDetails
 
 from agentkit.contracts.errors import AgentError, did_you_mean
 from agentkit.contracts.redaction import add_secret, is_secret_name, safe_name
+from agentkit.contracts.settings import as_seconds
+from agentkit.hosting.config import TOOLSET_OPTIONS
 from agentkit.hosting.source import KeyPath, Source
 
 M = TypeVar("M", bound=pydantic.BaseModel)
@@ -23,6 +26,7 @@ _QUOTES_INPUT = {"value_error", "assertion_error", "union_tag_invalid", "uuid_pa
 _QUOTES_INPUT |= {"get_attribute_error", "iteration_error", "mapping_type", "zoneinfo_str", "byte_size_unit"}
 _WANTS_TEXT = {"string_type", "path_type", "literal_error"}
 _WANTS_LIST = {"list_type", "tuple_type", "set_type", "frozen_set_type"}
+_WANTS_EXISTING = {"path_not_directory", "path_not_file", "parent_does_not_exist"}
 _WORDS = {"missing": "is required", "model_type": "should be a mapping", "dict_type": "should be a mapping"}
 _WORDS |= dict.fromkeys(_WANTS_LIST, "should be a list") | {
     "string_type": "should be text",
@@ -97,6 +101,12 @@ def _loosen(data: Any, error: ErrorDetails, source: Source, path: KeyPath) -> An
             return as_text(value, source, path + place)
         if kind in _WANTS_LIST and isinstance(value, str) and not isinstance(place[-1], int):
             return [value]
+        # pydantic looks for a DirectoryPath or a FilePath before the path is made to start at the file.
+        if kind in _WANTS_EXISTING and isinstance(value, str):
+            return source.folder / os.path.expanduser(value)
+        if kind == "time_delta_parsing" and isinstance(value, str):
+            with contextlib.suppress(ValueError):
+                return as_seconds(value)
         return _KEEP
 
     def replace(node: Any, keys: KeyPath) -> Any:
@@ -121,7 +131,10 @@ def _loosen(data: Any, error: ErrorDetails, source: Source, path: KeyPath) -> An
 def _problem(schema: Any, place: KeyPath, error: ErrorDetails, source: Source, path: KeyPath) -> AgentError:
     kind, native = error["type"], None
     if kind == "extra_forbidden":
-        text = "unknown setting" + did_you_mean(place[-1], _names_at(schema, place[:-1]))
+        names = _names_at(schema, place[:-1])
+        if len(place) == 1 and path[-2:-1] == ("toolsets",):
+            names += TOOLSET_OPTIONS
+        text = "unknown setting" + did_you_mean(place[-1], set(names))
         if "extra" in schema.model_fields:
             text += " (a provider's own settings go under extra)"
     elif kind in _QUOTES_INPUT:

@@ -31,8 +31,9 @@ def test_values_named_like_credentials_are_secrets(settings):
             '--config=a.password="four"',
             "--mode=x",
             "keys.dir=y",
+            *("--header", "X-Auth-Token: six", "--header", "Accept: all"),
         ],
-        env={"SECRET": SecretStr("five"), "HOME": "/home"},
+        env={"SECRET": SecretStr("five"), "DB_PASS": "seven", "HOME": "/home", "PWD": "/home"},
     )
-    assert set(made.secrets()) == {"one", "two", "three", "four", "five"}
+    assert set(made.secrets()) == {"one", "two", "three", "four", "five", "six", "seven"}
     assert "five" not in repr(made) and "two" not in repr(made)

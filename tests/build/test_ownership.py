@@ -6,6 +6,7 @@ import itertools
 import pytest
 
 from agentkit import AgentBuilder
+from agentkit.testing import ScriptedModel
 from tests.support.components import KINDS, Scene, failure, raising, spin
 
 BREAKAGES = {
@@ -116,3 +117,18 @@ async def test_a_component_closes_in_the_task_that_opened_it():
     agent = await asyncio.create_task(Scene().add("store", "store", open=record, close=record).build())
     await asyncio.create_task(agent.aclose())
     assert tasks == [tasks[0]] * 2
+
+
+async def test_two_objects_for_one_component_are_refused_and_both_closed():
+    closed = []
+
+    class Tools:
+        async def tools(self, run):
+            return []
+
+        async def aclose(self):
+            closed.append(self)
+
+    builder = AgentBuilder().with_model(ScriptedModel()).with_toolset(one := Tools(), use=(other := Tools()))
+    assert "give one" in (await failure(builder.build())).message
+    assert sorted(closed, key=id) == sorted([one, other], key=id)

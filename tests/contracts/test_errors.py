@@ -136,3 +136,8 @@ def test_a_pickle_keeps_the_classification():
 def test_the_kinds_are_closed():
     with pytest.raises(ValueError, match="oops"):
         AgentError("oops")
+
+
+def test_another_exception_among_the_supplementary_becomes_outside_text():
+    error = AgentError("integration", supplementary=[ValueError("private")])
+    assert "private" not in f"{error} {error.to_dict()}" and "private" in error.reveal()

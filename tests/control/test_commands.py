@@ -1,8 +1,9 @@
 import asyncio
+import contextlib
 
 import pytest
 
-from agentkit import Cancel, InjectMessage, Pause, RespondToApproval, Resume, UpdateBudget
+from agentkit import AgentBuilder, Cancel, InjectMessage, Pause, RespondToApproval, Resume, UpdateBudget
 from agentkit.testing import ScriptedModel
 from tests.control.scenes import Bank, first, pay
 from tests.run.scenes import Gate, build, call, failure, ping, reply, said, settle
@@ -161,3 +162,27 @@ async def test_time_spent_paused_or_awaiting_approval_is_not_counted(monkeypatch
         assert (bank.paid, gate.active) == ([1, 2], 1)
         await skip(60)
         assert (await failure(run.result())).kind == "timeout"
+
+
+async def test_a_command_that_a_session_accepts_only_after_the_run_is_closed(monkeypatch):
+    monkeypatch.setattr("agentkit.run.control._LONGEST_WAIT", 0.01)
+    gate = Gate()
+
+    class Slow:
+        capabilities = frozenset({"inject_message"})
+
+        def start(self, spec):
+            return contextlib.nullcontext(self)
+
+        async def intervene(self, command):
+            await gate.hold()
+
+        async def result(self):
+            await gate.reached.wait()
+            return "Done."
+
+    async with AgentBuilder().with_runtime(Slow()).build() as agent, agent.start("Go") as run:
+        late = asyncio.create_task(run.intervene(InjectMessage("More.")))
+        await run.result()
+        gate.opened.set()
+        assert (await failure(late)).kind == "closed"

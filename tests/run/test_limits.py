@@ -159,3 +159,9 @@ async def test_time_in_the_queue_is_not_counted(monkeypatch):
         monkeypatch.setattr(loop, "time", lambda: now() + 3600)
         gate.opened.set()
         assert (await queued.result()).output == "Second"
+
+
+async def test_an_output_schema_counts_toward_the_request():
+    async with build(model := ScriptedModel(), request_bytes=1000) as agent:
+        error = await failure(agent.run("Go", output={"type": "object", "description": "x" * 1000}))
+    assert (error.detail, model.requests) == ("request_bytes", [])
