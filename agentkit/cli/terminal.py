@@ -55,6 +55,7 @@ def only_results() -> Iterator[None]:
             stream = stack.enter_context(open(os.dup(1), "w", encoding=stream.encoding, errors=stream.errors))
             os.dup2(2, 1)
             stack.callback(os.dup2, stream.fileno(), 1)
+            stack.callback(sys.stdout.flush)
         _results.append(stream)
         stack.callback(_results.pop)
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))

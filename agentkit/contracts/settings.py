@@ -80,23 +80,30 @@ class Settings(pydantic.BaseModel):
         return self
 
 
-def _tidy(value: Any, folder: Path | None) -> Any:
+def _tidy(value: Any, folder: Path | None, depth: int = 6) -> Any:
+    """Whatever needs no change stays the same object."""
     if type(value) is pydantic.SecretStr:
-        return pydantic.SecretStr(value.get_secret_value().strip())
+        text = value.get_secret_value()
+        return value if text == text.strip() else pydantic.SecretStr(text.strip())
     if isinstance(value, Path) and folder is not None:
         path = value.expanduser()
         # A file saved on Windows says `.\docs`.
         if "\\" in str(path) and not (folder / path).exists():
             path = Path(str(path).replace("\\", "/"))
-        return folder / path
-    if type(value) in (list, tuple):
-        return type(value)(_tidy(item, folder) for item in value)
-    if type(value) is dict:
-        return {key: _tidy(item, folder) for key, item in value.items()}
-    if isinstance(value, pydantic.BaseModel) and not isinstance(value, Settings):
-        changed = {name: new for name, old in vars(value).items() if (new := _tidy(old, folder)) is not old}
-        return value.model_copy(update=changed) if changed else value
-    return value
+        return value if folder / path == value else folder / path
+    items: dict[Any, Any]
+    if type(value) in (list, tuple, dict):
+        items = value if type(value) is dict else dict(enumerate(value))
+    elif isinstance(value, pydantic.BaseModel) and not isinstance(value, Settings):
+        items = vars(value)
+    else:
+        return value
+    tidied = ((key, old, _tidy(old, folder, depth - 1)) for key, old in items.items() if depth)
+    if not (changed := {key: new for key, old, new in tidied if new is not old}):
+        return value
+    if isinstance(value, pydantic.BaseModel):
+        return value.model_copy(update=changed)
+    return items | changed if type(value) is dict else type(value)((items | changed).values())
 
 
 class Limits(Settings):

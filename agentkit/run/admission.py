@@ -62,16 +62,11 @@ class Ticket:
 
     async def wait(self, conversation: str | None) -> None:
         """Return when the run may work. From then on, the calling task counts as inside it."""
-        admission = self._admission
-        if conversation:  # First, so that a run which waits for another holds no slot meanwhile.
-            await (queue := admission.queues.of(conversation)).acquire()
-            self._queue = queue
-            queue.enter()
-        outer = _within.get() if admission.slots.locked() else ()
+        admission, outer = self._admission, _within.get()
         for ticket in outer:
             ticket.waits_for.append(admission)
         try:
-            if outer and admission.deadlocked():
+            if outer and admission.slots.locked() and admission.deadlocked():
                 raise AgentError(
                     "limit",
                     "a run started inside another would wait for it for ever: concurrent_runs is used up",
@@ -80,6 +75,10 @@ class Ticket:
                     phase="request",
                     hint="Raise limits.concurrent_runs.",
                 )
+            if conversation:  # First, so that a run which waits for another holds no slot meanwhile.
+                await (queue := admission.queues.of(conversation)).acquire()
+                self._queue = queue
+                queue.enter()
             await admission.slots.acquire()
         finally:
             for ticket in outer:

@@ -76,6 +76,11 @@ class Budget:
         if self.limits.cost is not None and self._cost >= self.limits.cost:
             raise over_limit("cost", self.limits.cost, "request")
 
+    @property
+    def tokens(self) -> int:
+        """Those that count against the limit."""
+        return self._tokens
+
     def tokens_left(self) -> int | None:
         """None if there is no limit. Raises `limit` if the budget is spent."""
         above = self.parent.tokens_left() if self.parent else None
@@ -85,17 +90,21 @@ class Budget:
             raise over_limit("tokens", self.limits.tokens, "request")
         return min(self.limits.tokens - self._tokens, above or self.limits.tokens)
 
-    async def reserve(self, most: int) -> int:
-        """Set aside what a reply may use, and return how much. It waits while other calls hold those tokens."""
-        while left := self.tokens_left():
-            wanted = min(most, left)
-            if (crowded := next((each for each in self._chain() if each._lacks(wanted)), None)) is None:
-                for each in self._chain():
-                    each._reserved += wanted
-                return wanted
-            crowded._released = crowded._released or asyncio.Event()
-            await crowded._released.wait()
-        return 0
+    def crowding(self, most: int) -> asyncio.Event | None:
+        """If calls under way hold tokens that a reply of up to `most` needs, an event for when one of them ends."""
+        wanted = min(most, self.tokens_left() or 0)
+        for each in self._chain() if wanted else ():
+            if each.limits.tokens is not None and each._tokens + each._reserved + wanted > each.limits.tokens:
+                each._released = each._released or asyncio.Event()
+                return each._released
+        return None
+
+    def reserve(self, most: int) -> int:
+        """Set aside what a reply may use, and return how much."""
+        wanted = min(most, self.tokens_left() or 0)
+        for each in self._chain():
+            each._reserved += wanted
+        return wanted
 
     def release(self, tokens: int) -> None:
         for each in self._chain():
@@ -108,10 +117,6 @@ class Budget:
         yield self
         if self.parent:
             yield from self.parent._chain()
-
-    def _lacks(self, tokens: int) -> bool:
-        limit = self.limits.tokens
-        return limit is not None and self._tokens + self._reserved + tokens > limit
 
 
 def _total(calls: list[_Call], by_model: dict[str, Usage]) -> Usage:

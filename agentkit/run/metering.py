@@ -19,7 +19,9 @@ from agentkit.contracts.usage import Usage
 from agentkit.hosting.components import Component
 from agentkit.hosting.tasks import must_pass
 from agentkit.run.budget import Budget, over_limit
+from agentkit.run.clock import Clock
 from agentkit.run.prices import Pricer, pricer, table_is_loaded
+from agentkit.run.retries import Attempt
 
 # Where a model does not say how large an allowance it takes. Servers refuse one above their cap.
 _SAFE_ALLOWANCE = 4096
@@ -72,17 +74,24 @@ class ChosenModel:
 class Metered:
     """One attempt at a model call."""
 
-    def __init__(self, chosen: ChosenModel, budget: Budget, inner: Model) -> None:
+    def __init__(
+        self, chosen: ChosenModel, budget: Budget, inner: Model, attempt: Attempt, clock: Clock
+    ) -> None:
         self.name, self._chosen, self._budget = chosen.name, chosen, budget
-        self._inner = inner
+        self._inner, self._attempt, self._clock = inner, attempt, clock
 
     async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
         if self._budget.parent is None:
-            return await self._attempt(request, emit)
+            return await self._call(request, emit)
         # Calls side by side would otherwise each be allowed all that is left of the budget that they share.
-        reserved = await self._budget.reserve(min(_asked(request), default=self._own_allowance))
+        most = min(_asked(request), default=self._own_allowance)
+        while released := self._budget.crowding(most):
+            with self._clock.idle():
+                await released.wait()
+            await self._attempt.start_over()
+        reserved = self._budget.reserve(most)
         try:
-            return await self._attempt(request, emit)
+            return await self._call(request, emit)
         finally:
             self._budget.release(reserved)
 
@@ -90,7 +99,7 @@ class Metered:
     def _own_allowance(self) -> int:
         return getattr(self._chosen.model, "max_output_tokens", None) or _SAFE_ALLOWANCE
 
-    async def _attempt(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
+    async def _call(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
         self._budget.check_cost()
         request = self._clamp(request)
         limits = request.limits

@@ -85,7 +85,7 @@ class Turns:
             from agentkit.audit.trail import Audited
 
             model = Audited(name, model, state.trail)
-        model = Metered(chosen, state.budget, model)
+        model = Metered(chosen, state.budget, model, attempt, state.scope.clock)
         if state.agent.middleware:
             model = WithMiddleware(name, model, state.agent.middleware)
         if state.output:

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
-from agentkit.contracts.commands import Cancel, Command, UpdateBudget, check_command
+from agentkit.contracts.commands import Cancel, Command, check_command
 from agentkit.contracts.errors import AgentError
 from agentkit.conversations.entries import detached_message
 from agentkit.conversations.transcript import StoredRun
@@ -59,6 +59,8 @@ class Call:
         self.task: asyncio.Task[Outcome] | None = None
         self.successor: Member | None = None
         """Whom the run has handed off to. It takes over when the run has ended."""
+        self.threads: list[Thread] = []
+        """Those of all its delegations."""
         self.spent_threads: list[Thread] = []
         """Those of finished delegations, to erase once their results are saved with this run."""
         self._envelope, self._upstream, self.own_feed = envelope, upstream, feed
@@ -80,6 +82,7 @@ class Call:
             self.office.check_open("run")
             self.office.live.add(self)
             self.hold(self.member)
+            self._queued = self._thread.changes_hands
             self.task = spawn("team call", self._deliver)
             self.task.add_done_callback(self._leave)
         return self.task
@@ -103,10 +106,9 @@ class Call:
         """A command that finds no run to take it, as during a handoff, waits for the next."""
         task = self.begin()
         check_command(command)
-        if self._queued and self._ends_at_once(command):
+        live = self._running and not (self.successor and self.run._control.answered)
+        if live or (self._queued and self._ends_at_once(command)):
             return await self.run.intervene(command)
-        if self._running and not (self.successor and self.run._control.answered):
-            return await self._steer(command)
         self._commands.append((command, taken := asyncio.get_running_loop().create_future()))
         await asyncio.wait([task, taken], return_when=asyncio.FIRST_COMPLETED)
         if not taken.done():
@@ -141,7 +143,7 @@ class Call:
     async def _deliver(self) -> RunResult[Any]:
         _within.set((*enclosing_calls(), self))
         with contextlib.ExitStack() as turn:
-            if self._thread.changes_hands:
+            if self._queued:
                 self._honour_earlier_handoffs(await self._await_turn(turn))
             async with Post(self.office.bus, self._envelope, self.state) as post:
                 self.state.admit = lambda: self._admit(post)
@@ -162,9 +164,9 @@ class Call:
             scope.clock.count(-1)
             return runs
 
-        task = scope.spawn("the store", wait_and_read)
-        self._queued = True
-        await asyncio.wait([task, scope.verdict], return_when=asyncio.FIRST_COMPLETED)
+        if not scope.ended:
+            task = scope.spawn("the store", wait_and_read)
+            await asyncio.wait([task, scope.verdict], return_when=asyncio.FIRST_COMPLETED)
         self._queued = False
         if not scope.ended and (error := outcome(task).error):
             scope.end(error=error)
@@ -197,7 +199,10 @@ class Call:
                 result = await self._run_to_end()
             except AgentError as error:
                 error.usage = self._budget.usage
-                if error.kind == "approval_required":
+                if error.kind == "conflict" and await self._was_deleted():
+                    self.spent_threads = list(self.threads)
+                    await self._erase_spent_threads()
+                elif error.kind == "approval_required":
                     await self._erase_spent_threads()
                 raise
             successor, self.successor = self.successor, None
@@ -205,6 +210,7 @@ class Call:
                 return replace(result, usage=self._budget.usage)
             envelope = envelope.passed_on(self.member.identity, successor)
             envelope = envelope.following(result.messages, stored=self._thread.is_stored)
+            envelope = envelope.with_tokens_left(self.state)
             self._take_over(envelope, result.run_id)
 
     async def _run_to_end(self) -> RunResult[Any]:
@@ -214,18 +220,13 @@ class Call:
                 while self._commands:
                     command, taken = self._commands.pop(0)
                     try:
-                        await self._steer(command)
+                        await run.intervene(command)
                         taken.set_result(Outcome())
                     except AgentError as error:
                         taken.set_result(Outcome(error=error))
                 return await run.result()
         finally:
             self._running = False
-
-    async def _steer(self, command: Command) -> None:
-        await self.run.intervene(command)
-        if isinstance(command, UpdateBudget) and command.tokens is not None:  # It holds after a handoff too.
-            self._budget.limits = UNLIMITED.model_copy(update={"tokens": command.tokens})
 
     def _ends_at_once(self, command: Command) -> bool:
         return isinstance(command, Cancel) and command.capability in self.run.capabilities
@@ -248,6 +249,14 @@ class Call:
 
     def _cancel_run(self) -> None:
         self.state.scope.cancel("it was closed before it finished")
+
+    async def _was_deleted(self) -> bool:
+        """Then nothing leads to what its delegates have stored since."""
+        with contextlib.suppress(AgentError):
+            return bool(self.threads) and all(
+                run.id != self.state.origin for run in await self._thread.runs()
+            )
+        return False
 
     async def _erase_spent_threads(self) -> None:
         while self.spent_threads:

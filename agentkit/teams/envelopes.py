@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agentkit.contracts.messages import Message, Prompt
+from agentkit.contracts.settings import Limits
+from agentkit.run.state import RunState
 from agentkit.teams.members import Member
 from agentkit.teams.policy import Identity, Kind, Party
 
@@ -42,3 +44,13 @@ class Envelope:
         if not stored:
             options["history"] = [*(options.get("history") or ()), *messages]
         return replace(self, prompt=messages[0], options=options)
+
+    def with_tokens_left(self, giver: RunState) -> Envelope:
+        """A limit on tokens that was given to the call, as an option or a command, covers both members."""
+        given = self.options.get("limits") or {}
+        limits = dict(given.model_dump(exclude_unset=True) if isinstance(given, Limits) else given)
+        total = giver.limits.tokens
+        if total is None or (total == giver.agent.limits.tokens and "tokens" not in limits):
+            return self
+        limits["tokens"] = max(0, total - giver.budget.tokens)
+        return replace(self, options=self.options | {"limits": limits})

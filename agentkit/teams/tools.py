@@ -112,6 +112,7 @@ async def _delegate(caller: Call, member: Member, task: str, context: ToolContex
     caller.hold(member)
     space = f"{parts.name}/delegated"
     thread = Thread(member, space, context.idempotency_key, stored, context.tenant, context.user)
+    caller.threads.append(thread)
     earlier = await thread.runs() if state.continues else ()
     if earlier and earlier[-1].status == "completed" and "handoff" not in earlier[-1].messages[-1].metadata:
         caller.spent_threads.append(thread)

@@ -71,10 +71,11 @@ class Connection:
         client = await self.ready()
         what, setting = ("list its tools", "list_timeout") if listing else ("answer", "timeout")
         exchange, seconds = Exchange(), getattr(self._settings, setting)
+        deadline = self._loop.time() + seconds
         self._busy += 1
         try:
             with silenced(), noting(exchange):
-                async with asyncio.timeout(seconds):
+                async with asyncio.timeout_at(deadline):
                     return await send(client)
         except AgentError:
             raise
@@ -86,7 +87,7 @@ class Connection:
             # in a body with no id, which the mcp package reports only as "an error response".
             said = re.search("session|an error response", str(exc), re.IGNORECASE)
             unknown = exchange.status == 404 or (exchange.status == 400 and said)
-            if exchange.in_session and unknown and await self._turns_away(client, exchange.status):
+            if exchange.in_session and unknown and await self._turns_away(client, exchange.status, deadline):
                 self._retired = True
                 error = SessionLost() if resend else error
             elif not listing and is_refusal(exc) and exchange.status in (None, 400, 404):
@@ -97,10 +98,10 @@ class Connection:
                 self.close()
         raise error  # Outside the handler, so that no outside text is chained to it.
 
-    async def _turns_away(self, client: Client, status: int | None) -> bool:
+    async def _turns_away(self, client: Client, status: int | None, deadline: float) -> bool:
         """A call that has run can be answered with the same status, but only a lost session refuses a ping too."""
         with silenced(), noting(probe := Exchange()), contextlib.suppress(Exception):
-            async with asyncio.timeout(self._settings.connect_timeout):
+            async with asyncio.timeout_at(deadline):
                 await client.session.send_ping()
         return probe.status == status
 

@@ -97,7 +97,7 @@ def test_what_tools_print_stays_out_of_the_result(tmp_path, options):
     (tmp_path / "noisy.py").write_text(
         "import subprocess, sys\nprint('importing')\n"
         "def shout() -> str:\n"
-        "    print('running')\n"
+        "    print('running', file=sys.__stdout__)\n"
         "    subprocess.run([sys.executable, '-c', 'print(\"child\")'])\n"
         "    return 'ok'\n"
     )

@@ -52,3 +52,12 @@ async def test_every_path_starts_at_the_file_and_a_timedelta_takes_units(tmp_pat
 async def test_a_mistake_is_still_named(tmp_path, words, text):
     with pytest.raises(AgentError, match=text):
         await read(tmp_path, words)
+
+
+def test_what_needs_no_change_is_not_copied_even_if_it_holds_itself():
+    class Anything(agentkit.Settings):
+        value: object
+
+    ring = {"list": [1]}
+    ring["self"] = ring
+    assert Anything.model_validate({"value": ring}, context={"folder": Path.cwd()}).value is ring

@@ -1,8 +1,9 @@
 import pytest
 
 from agentkit import AgentError, tool
+from tests.support.components import spin
 from tests.support.stores import RiggedStore, failure, on
-from tests.teams.crew import call, crew, member, task_for, uses
+from tests.teams.crew import Stall, call, crew, member, task_for, uses
 
 
 async def test_a_team_forgets_one_user_in_every_store_mailbox_and_memory(tmp_path):
@@ -47,3 +48,17 @@ async def test_deleting_a_conversation_erases_what_it_delegated(by):
         assert (await team.ask("a", None, conversation="kept", decisions=decisions)).output == "paid"
         await conversations.delete("kept")
     assert {entry["type"] for store in (shared, own) for entry in await store.entries()} == {"deleted"}
+
+
+async def test_a_delegate_that_stores_its_task_after_the_deletion_leaves_nothing():
+    store, stall = RiggedStore(), Stall()
+    busy = member("b", stall).with_limits(concurrent_runs=1)
+    builder = crew(member("a", uses(task_for("b"))), delegate=True).with_agents(busy)
+    async with builder.with_store(store, owned=False).build() as team:
+        await team.send("b", "Keep busy.")
+        sent = await team.send("a", "Go.", conversation="c")
+        await spin()
+        await team.conversations("a").delete("c")
+        stall.released.set()
+        assert (await failure(sent)).kind == "conflict"
+    assert [entry["type"] for entry in await store.entries()] == ["deleted"] * 2

@@ -148,11 +148,21 @@ async def test_a_call_that_was_cut_off_between_two_members_is_resumed():
         assert (await failure(team.ask("a", None, conversation="c"))).detail == "nothing_to_resume"
 
 
-async def test_a_token_budget_that_was_given_on_the_way_holds_after_a_handoff():
-    costly = ModelResponse(Message("assistant", [TO_B]), usage=Usage(output_tokens=50))
-    async with (
-        crew(member("a", costly), member("b"), handoff=True).build() as team,
-        team.start("a", "Hi.") as run,
-    ):
-        await run.intervene(UpdateBudget(tokens=50))
-        assert (await failure(run)).detail == "tokens"
+@pytest.mark.parametrize("by", ["option", "command"])
+async def test_whoever_takes_over_gets_the_tokens_that_are_left_also_after_a_suspension(by):
+    costly = ModelResponse(Message("assistant", [TO_B, call("pay")]), usage=Usage(output_tokens=30))
+    model, limits = ScriptedModel("b"), {"tokens": 50} if by == "option" else None
+    async with crew(member("a", costly, tools=[pay]), playing("b", model), handoff=True).build() as team:
+        async with team.start("a", "Hi.", conversation="c", on_approval="suspend", limits=limits) as run:
+            await run.intervene(UpdateBudget(tokens=50 if by == "command" else None))
+            error = await failure(run)
+        await team.ask("a", None, conversation="c", decisions={error.pending[0].id: True})
+    assert model.requests[0].limits.output_tokens == 20
+
+
+async def test_a_call_can_be_cancelled_at_once_behind_another_on_its_conversation():
+    async with crew(member("a", Stall()), member("b"), handoff=True).build() as team:
+        await team.send("a", "1", conversation="c")
+        async with team.start("a", "2", conversation="c") as run:
+            await run.intervene(Cancel())
+            assert (await failure(run)).kind == "cancelled"

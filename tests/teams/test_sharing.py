@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
-from agentkit import AgentError, Message, ModelResponse, Usage
+from agentkit import AgentError, Message, ModelResponse, Pause, Resume, Usage
+from agentkit.testing import ScriptedModel
 from tests.support.components import failure, spin
-from tests.teams.crew import Stall, call, crew, member, task_for, uses
+from tests.teams.crew import Stall, call, crew, member, playing, task_for, uses
 
 
 @pytest.mark.parametrize("by", ["parallel", "delegation"])
@@ -59,3 +60,49 @@ async def test_a_cycle_through_two_conversations_ends_in_limit(handoff):
     async with crew(asking("a", "b"), asking("b", "a"), handoff=handoff).build() as team:
         await team.parallel([("a", "Outer."), ("b", "Outer.")], conversation="c")
     assert errors == [("limit", "cycle")]
+
+
+async def test_a_call_that_waits_for_tokens_keeps_its_time_and_heeds_a_pause(monkeypatch):
+    stall, model, loop = Stall(), ScriptedModel("b"), asyncio.get_running_loop()
+    waiting = []
+
+    async def consult() -> str:
+        first = await team.send("a", "Go.")
+        await stall.entered()
+        async with team.start("b", "Go.") as run:
+            await spin()
+            now = loop.time
+            monkeypatch.setattr(loop, "time", lambda: now() + 10)
+            await run.intervene(Pause())
+            stall.released.set()
+            await first
+            await spin()
+            waiting.append(not model.requests)
+            await run.intervene(Resume())
+            return (await run.result()).output
+
+    members = member("chief", uses(call("consult")), tools=[consult]), member("a", stall)
+    async with (
+        crew(*members, playing("b", model).with_limits(timeout=5)).with_limits(tokens=1000).build() as team
+    ):
+        assert (await team.ask("chief", "Go.")).output == "b"
+    assert waiting == [True]
+
+
+async def test_a_cycle_through_a_conversation_and_the_last_slot_ends_in_limit():
+    gate = Stall()
+
+    async def consult() -> str:
+        await gate(None)
+        return (await failure(team.ask("a", "Inner.", conversation="c"))).detail
+
+    def reply(request):
+        return call("consult") if request.messages[-1].text == "Outer." else request.messages[-1].text
+
+    async with crew(member("a", reply, tools=[consult]).with_limits(concurrent_runs=1)).build() as team:
+        outer = await team.send("a", "Outer.")
+        await gate.entered()
+        queued = await team.send("a", "Queued.", conversation="c")
+        await spin()
+        gate.released.set()
+        assert ((await outer).output, (await queued).output) == ("concurrent_runs", "Queued.")
