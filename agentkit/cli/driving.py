@@ -18,7 +18,12 @@ def drive(speaker: Speaker, prompt: str | None, args: argparse.Namespace, **opti
     as_json, asking = getattr(args, "json", False), at_terminal()
     display = Display(named=speaker.in_team, debug=getattr(args, "debug", False))
     typed = {parts.name for parts in speaker.everyone if parts.output is not None}
-    options |= {"conversation": args.conversation, "user": args.user, "tenant": args.tenant}
+    options |= {
+        "conversation": args.conversation,
+        "user": args.user,
+        "tenant": args.tenant,
+        "deltas": not as_json,
+    }
     try:
         with speaker.start(prompt, on_approval="wait" if asking else "suspend", **options) as live:
             for event in live:

@@ -19,8 +19,8 @@ _REPORTED = {name: kind for name, kind in EVENTS.items() if name not in ("starte
 class Feed:
     """Writing never waits for a reader. A feed that nobody can read (`watched` is False) keeps nothing."""
 
-    def __init__(self, run: RunContext, *, watched: bool) -> None:
-        self.watched = watched
+    def __init__(self, run: RunContext, *, watched: bool, deltas: bool = True) -> None:
+        self.watched, self.has_deltas = watched, watched and deltas
         self.events: list[AnyEvent] = []
         self.closed = False
         self.listener: Callable[[AnyEvent], None] | None = None
@@ -33,7 +33,8 @@ class Feed:
         if type not in _REPORTED:
             message = f'a runtime cannot report "{safe_name(type)}"{did_you_mean(type, _REPORTED)}'
             raise AgentError("integration", message, detail="plugin_broken")
-        self.add(_REPORTED[type], fields)
+        if self.has_deltas or _REPORTED[type] not in (TextDelta, ReasoningDelta):
+            self.add(_REPORTED[type], fields)
 
     def add(self, kind: type[AnyEvent], fields: dict[str, Any]) -> None:
         if self.watched and not self.closed:
@@ -44,7 +45,7 @@ class Feed:
 
     def add_delta(self, kind: type[TextDelta | ReasoningDelta], text: str) -> None:
         """`add`, for the events that come by the thousand."""
-        if self.watched:
+        if self.has_deltas:
             run = self._run
             self.relay(kind(run.run_id, run.agent, run.attempt, len(self.events), datetime.now(UTC), text))
 

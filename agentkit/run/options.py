@@ -38,6 +38,7 @@ class CommonOptions(TypedDict, total=False):
     decisions: Mapping[str, bool | RespondToApproval] | None
     on_approval: Literal["wait", "suspend"] | None
     attempt: int
+    deltas: bool | None
     instructions: Instructions | None
     model: str | Model | None
     model_settings: Mapping[str, Any] | ModelSettings | None
@@ -49,7 +50,8 @@ class RunOptions(CommonOptions, total=False):
     """What `run`, `start` and `resume` take. None means the same as leaving an option out.
 
     For one run, `instructions`, `model` and `output` replace the agent's, `model_settings` and `limits`
-    change the keys that they name, and `tools` narrows the agent's selection.
+    change the keys that they name, and `tools` narrows the agent's selection. With `deltas=False` a run
+    reports no text as it comes, so a reply that breaks off can be asked for again.
     """
 
     output: Any
@@ -110,6 +112,7 @@ _CHECKS: dict[str, tuple[Callable[[Any], object], str]] = {
     "decisions": (_is_decisions, "a mapping of call ids to True, False or a RespondToApproval for that id"),
     "on_approval": (lambda v: v in ("wait", "suspend"), '"wait" or "suspend"'),
     "attempt": (lambda v: type(v) is int and v >= 0, "a whole number"),
+    "deltas": (lambda v: isinstance(v, bool), "True or False"),
     "instructions": (lambda v: isinstance(v, str) or callable(v), "text, or a function of the RunContext"),
     "model": (lambda v: isinstance(v, str) or not lacking("model", v), '"provider:model", or a Model'),
     "tools": (_is_names, "a list of tool names"),

@@ -56,7 +56,7 @@ class RunState:
             attempt=1 if options.get("attempt") is None else options["attempt"],
         )
         self.scope = Scope(request.limits)
-        self.feed = Feed(self.run, watched=watched)
+        self.feed = Feed(self.run, watched=watched, deltas=options.get("deltas") is not False)
         self.trail: Trail | None = None
         self.budget = Budget(request.limits)
         self.output = request.output

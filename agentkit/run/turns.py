@@ -46,7 +46,7 @@ class Turns:
 
     @property
     def shown(self) -> bool:
-        return self._streamed and self._state.feed.watched
+        return self._streamed and self._state.feed.has_deltas
 
     def forget(self) -> None:
         self.unfinished, self._streamed = [], False

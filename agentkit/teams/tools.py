@@ -122,6 +122,7 @@ async def _delegate(caller: Call, member: Member, task: str, context: ToolContex
         raise ToolError(OUTCOME_UNKNOWN)
     options = {name: getattr(context, name) for name in ("tenant", "user", "context", "attempt")}
     options["conversation"] = thread.id if stored else None
+    options["deltas"] = state.feed.has_deltas
     envelope = Envelope("delegate", caller.member.identity, member, None if resuming else task, options)
     upstream = functools.partial(_ask_above, state.approvals, context.call_id)
     call = Call(

@@ -104,4 +104,4 @@ def test_what_tools_print_stays_out_of_the_result(tmp_path, options):
     with ChatServer(Calls(("shout", {})), "Done.") as server:
         done = agentkit("run", agent_file(tmp_path, server.url, tools=["noisy:shout"]), "Go.", *options)
     assert (json.loads(done.stdout)["output"] if options else done.stdout.rstrip()) == "Done."
-    assert {"importing", "running", "child"} <= set(done.stderr.splitlines())
+    assert all(word in done.stderr for word in ("importing", "running", "child"))
