@@ -7,6 +7,7 @@ a change is atomic across processes, and what was delivered is gone at once.
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 import time
 import weakref
@@ -24,6 +25,7 @@ from agentkit.hosting.tasks import Outcome, outcome, spawn, wait_for_all
 from agentkit.teams.config import BusSettings
 
 _VERSION = 1
+_log = logging.getLogger("agentkit")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,7 +67,7 @@ class Bus:
                     raise _over("capacity", f"the mailbox of {safe_name(letter.recipient)} is full")
                 letters.append(letter)
 
-        await self._change(mailbox, add)
+        await _result_of(self._change(mailbox, add))
 
     async def take(self, mailbox: str, id: str | None = None) -> Letter | None:
         """Remove and return one letter: the one of this id, or else the oldest that is not claimed."""
@@ -77,10 +79,26 @@ class Bus:
             letters[:] = [each for each in letters if each is not found]
             return found
 
-        letter: Letter | None = await self._change(mailbox, remove)
+        async def put_back() -> None:
+            if letter := await _result_of(taking):
+                await _result_of(self._change(mailbox, lambda letters: letters.insert(0, letter)))
+
+        taking = self._change(mailbox, remove)
+        try:
+            letter: Letter | None = await _result_of(taking)
+        except asyncio.CancelledError:
+            if id is None:  # Nobody is left to receive it.
+                self.track(spawn("bus", put_back))
+            raise
         return letter
 
-    async def _change(self, mailbox: str, change: Callable[[list[Letter]], Any]) -> Any:
+    def track(self, task: asyncio.Task[Outcome]) -> asyncio.Task[Outcome]:
+        """Have the team wait for a task as it closes."""
+        self.changes.add(task)
+        task.add_done_callback(self.changes.discard)
+        return task
+
+    def _change(self, mailbox: str, change: Callable[[list[Letter]], Any]) -> asyncio.Task[Outcome]:
         """In a task of its own, since a write that is cancelled has no known outcome."""
 
         async def attempt() -> Any:
@@ -92,17 +110,17 @@ class Bus:
                     {"v": _VERSION, "key": mailbox, "letters": [asdict(each) for each in letters]}
                 )
                 await self._store.call("run", "append", mailbox, [entry], expected=end)
-                await self._store.call("run", "truncate", mailbox, before=end)
+                try:
+                    await self._store.call("run", "truncate", mailbox, before=end)
+                except AgentError as error:  # The change stands, and the next one truncates for both.
+                    _log.warning("A mailbox's old letters are not erased yet. %s", error.message)
             return result
 
         async def in_turn() -> Any:
             async with self._locks.setdefault(mailbox, asyncio.Lock()):
                 return await until_won(attempt)
 
-        self.changes.add(task := spawn("bus", in_turn))
-        task.add_done_callback(self.changes.discard)
-        await wait_for_all([task])
-        return outcome(task).unwrap()
+        return self.track(spawn("bus", in_turn))
 
     async def _read(self, mailbox: str) -> tuple[list[Letter], int]:
         page = await self._store.call("run", "read", mailbox, start=0, limit=1)
@@ -124,6 +142,11 @@ class Bus:
             return [Letter(**each) for each in entry.get("letters", ())], page.end
         except (ValueError, TypeError, LookupError, AttributeError) as exc:
             raise self._store.corrupt("run", "a mailbox is damaged", exc) from None
+
+
+async def _result_of(task: asyncio.Task[Outcome]) -> Any:
+    await wait_for_all([task])
+    return outcome(task).unwrap()
 
 
 def _over(setting: str, message: str) -> AgentError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, get_args
@@ -10,6 +11,7 @@ from agentkit.contracts.errors import did_you_mean
 from agentkit.contracts.redaction import safe_name
 
 Kind = Literal["ask", "send", "delegate", "handoff"]
+_IDENTITY = re.compile(r"@[0-9a-f]{16}#\d+$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,9 +145,9 @@ def _listed(value: Any) -> Sequence[Any]:
 
 
 def _among(party: Party, wanted: object) -> bool:
-    """Only a member can have an identity: text that spells one is a name like any other."""
+    """Only a member can have an identity: text that spells one fits no rule that is made for it."""
     if wanted is None:
         return True
     if isinstance(party, Identity):
         return any(each in ("*", party, party.name, str(party)) for each in _listed(wanted))
-    return any(each == "*" or (each == party and "@" not in party) for each in _listed(wanted))
+    return any(each == "*" or (each == party and not _IDENTITY.search(party)) for each in _listed(wanted))

@@ -45,8 +45,7 @@ class Post:
     async def __aexit__(self, kind: object, exc: BaseException | None, traceback: object) -> None:
         if self._bus is None:
             return
-        self._bus.changes.add(task := spawn("bus", self._settle, self._bus, exc))
-        task.add_done_callback(self._bus.changes.discard)
+        task = self._bus.track(spawn("bus", self._settle, self._bus, exc))
         await wait_for_all([task], self._state.limits.close_timeout)
         late = AgentError(
             "timeout", "the bus did not take the reply in time", operation="run", phase="cleanup"
@@ -81,7 +80,14 @@ class Post:
                 bus.claimed.add(letter.id)
                 stack.callback(bus.claimed.discard, letter.id)
                 stack.push_async_callback(bus.take, mailbox, letter.id)
-            await bus.post(mailbox, letter)
+            try:
+                await bus.post(mailbox, letter)
+            except AgentError as error:
+                if self._kind == "send" and self._result and error.detail == "message_bytes":
+                    await bus.post(
+                        mailbox, self._letter("error", self._recipient, self._sender, error.to_dict())
+                    )
+                raise
 
     def _letter(self, kind: str, sender: str, recipient: str, content: Any) -> Letter:
         return Letter(

@@ -36,6 +36,8 @@ from agentkit.teams.tree import Office, Tree
 
 U = TypeVar("U")
 
+_LONGEST_SENDER = 1000
+
 
 class Team:
     """Every message is authorised before it runs. Each method takes a run's options, and `sender`."""
@@ -239,6 +241,8 @@ class Team:
     def _sender(self, given: Party | None) -> Party:
         if not isinstance(given, Identity):
             check_ids("run", sender=given)
+            if given and len(given) > _LONGEST_SENDER:  # It goes in a journal, whose lines are bounded.
+                raise invalid_input(f"sender: should have at most {_LONGEST_SENDER} characters")
         caller = self._caller()  # It comes first, since it keeps its identity though it has been replaced.
         for member in (*([caller.member] if caller else ()), *self._registry.current.values()):
             if given in (member.identity, member.identity.name):
@@ -283,6 +287,7 @@ class Team:
             caller.tree.branch(caller)
             run = caller.state.run
             words |= {"tenant": run.tenant, "user": run.user, "context": run.context}
+            words["deltas"] = watched or caller.state.feed.has_deltas
             if feed and caller.feed:
                 feed.listener = caller.feed.relay
         words |= {name: value for name, value in options.items() if value is not None}

@@ -1,9 +1,11 @@
+import asyncio
+
 import pytest
 
 from agentkit import Message
 from agentkit.testing import ScriptedModel
-from tests.support.components import failure
-from tests.support.stores import RiggedStore
+from tests.support.components import failure, spin
+from tests.support.stores import Gate, RiggedStore
 from tests.teams.crew import Stall, crew, member, playing
 
 
@@ -83,3 +85,30 @@ async def test_a_history_is_never_queued():
     async with crew(member("a")).with_store(store).with_bus().build() as team:
         await team.ask("a", "Question.", history=[Message.user("Private."), Message.assistant("Private.")])
     assert b"Question." in b"".join(written) and b"Private." not in b"".join(written)
+
+
+async def test_a_send_whose_reply_is_too_large_leaves_an_error_for_its_sender():
+    async with crew(member("a", "x" * 2000)).with_bus(message_bytes=1000).build() as team:
+        await failure(await team.send("a", "Hi."))
+        letter = await team.receive()
+    assert (letter.kind, letter.content["detail"]) == ("error", "message_bytes")
+
+
+@pytest.mark.parametrize("trouble", ["failure", "cancellation"])
+async def test_a_letter_outlasts_trouble_as_it_is_received(trouble):
+    store, gate = RiggedStore(), Gate()
+
+    async def fail(*_, **__):
+        raise OSError
+
+    async with crew(member("a", "1", "2")).with_store(store).with_bus().build() as team:
+        for _ in range(2):
+            await (await team.send("a", "Hi."))
+        store.rig["truncate"] = fail if trouble == "failure" else gate.hold
+        if trouble == "cancellation":
+            receiving = asyncio.create_task(team.receive())
+            await gate.reached.wait()
+            receiving.cancel()
+            gate.opened.set()
+            await spin()
+        assert [(await team.receive()).content for _ in range(2)] == ["1", "2"]

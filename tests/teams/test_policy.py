@@ -130,3 +130,11 @@ async def test_the_definition_covers_a_runtime_s_command_and_recall_but_no_folde
     assert await definition(program("one")) != await definition(program("two"))
     assert await definition(program("one")) == await definition(program("one", cwd=tmp_path, env={"A": "b"}))
     assert await definition(member("a")) != await definition(member("a").with_recall(scopes=["user"]))
+
+
+async def test_a_sender_may_be_an_address_but_not_huge():
+    policy = Policy([ALLOW, Rule("deny", sender="bob@example.com")])
+    async with crew(member("a")).with_policy(policy).build() as team:
+        assert (await team.ask("a", "Hi.", sender="ada@example.com")).output == "a"
+        assert (await failure(team.ask("a", "Hi.", sender="bob@example.com"))).kind == "denied"
+        assert (await failure(team.ask("a", "Hi.", sender="x" * 2**20))).kind == "invalid_input"
