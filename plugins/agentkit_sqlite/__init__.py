@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
@@ -33,8 +35,8 @@ class Settings(agentkit.Settings):
 
 
 class SqliteStore:
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+    def __init__(self, worker: Worker, busy_timeout: float) -> None:
+        self._worker, self._busy_timeout = worker, busy_timeout
 
     async def append(self, key: str, entries: Sequence[bytes], *, expected: int) -> None:
         if not await self._worker.call(logs.append, key, [*map(bytes, entries)], expected):
@@ -45,6 +47,16 @@ class SqliteStore:
 
     async def truncate(self, key: str, *, before: int) -> None:
         await self._worker.call(logs.truncate, key, before)
+        # Also when there was nothing to cut: an earlier call may have stopped just here. The wait for readers
+        # is not on the thread, where it would hold up every other call.
+        deadline, pause = time.monotonic() + self._busy_timeout, 0.001
+        while True:
+            try:
+                return await self._worker.call(Database.empty_wal)
+            except agentkit.AgentError as error:
+                if error.detail != "store_busy" or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(pause := min(pause * 2, 0.2))
 
     async def keys(self, prefix: str, *, after: str = "", limit: int = 100) -> Sequence[str]:
         return await self._worker.call(logs.keys, prefix, after, limit)
@@ -56,6 +68,6 @@ async def agentkit_open_store(settings: Settings) -> AsyncIterator[agentkit.Stat
     worker = Worker(Database(settings.path, settings.busy_timeout))
     try:
         await worker.call(Database.open)
-        yield SqliteStore(worker)
+        yield SqliteStore(worker, settings.busy_timeout)
     finally:
         await worker.close()

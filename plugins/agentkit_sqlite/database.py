@@ -96,7 +96,7 @@ class Database:
         return result
 
     def empty_wal(self) -> None:
-        """Until then, the file and its WAL both hold old versions of pages."""
+        """Until then, the file and its WAL both hold old versions of pages. It does not wait for a reader."""
         if self.execute("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
             raise Busy
 

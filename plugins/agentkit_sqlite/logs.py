@@ -31,8 +31,6 @@ def read(db: Database, key: str, start: int, limit: int) -> LogPage:
 
 def truncate(db: Database, key: str, before: int) -> None:
     db.transact(_cut, key, before, write=True)
-    # Also when there was nothing to cut: an earlier call may have stopped just here.
-    db.patiently(db.empty_wal)
 
 
 def keys(db: Database, prefix: str, after: str, limit: int) -> list[str]:

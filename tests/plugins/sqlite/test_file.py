@@ -184,6 +184,19 @@ async def test_truncating_does_not_claim_success_while_a_reader_holds_the_entrie
         assert b"secret" not in b"".join(contents(path.parent).values())
 
 
+async def test_a_truncation_that_waits_for_a_reader_holds_up_no_other_call(path):
+    async with opened(path) as store:
+        await store.append("k", [b"secret"], expected=0)
+        with outsider(path) as db:
+            db.execute("BEGIN")
+            db.execute("SELECT * FROM slots").fetchall()
+            truncating = asyncio.create_task(store.truncate("k", before=1))
+            for position in range(3):
+                await store.append("other", [b"x"], expected=position)
+            assert not truncating.done()
+        await truncating
+
+
 async def test_the_sample_of_format_1_opens_and_goes_on(tmp_path):
     model = ScriptedModel("Tomorrow.")
     builder = AgentBuilder("sample").with_store("sqlite", path=shutil.copy(SAMPLE / "state.db", tmp_path))
