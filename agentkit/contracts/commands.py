@@ -24,7 +24,11 @@ class Command:
     def from_dict(data: Mapping[str, Any]) -> Command:
         """The reverse of `to_dict()`. Other data is `invalid_input`."""
         with reading("a command"):
-            return _COMMANDS[data["type"]](**{name: value for name, value in data.items() if name != "type"})
+            command = _COMMANDS[data["type"]](
+                **{name: value for name, value in data.items() if name != "type"}
+            )
+        check_command(command)
+        return command
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ import collections
 import contextlib
 import functools
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 from agentkit import (
@@ -24,7 +24,7 @@ from agentkit import (
     Usage,
 )
 from agentkit.teams import Team, TeamRun
-from agentkit_temporal.connections import may_pass
+from agentkit_temporal.connections import Workflows, may_pass
 from agentkit_temporal.docket import MARK, Docket, Log, handed_off, messages_of
 from agentkit_temporal.workflow import COMPLETED, QUEUED, SUSPENDED
 
@@ -42,6 +42,10 @@ def _superseded() -> AgentError:
     return AgentError("conflict", message, detail="superseded", operation="run", retryable=True)
 
 
+def _cancelled() -> AgentError:
+    return AgentError("cancelled", "the run was cancelled: it was told to", operation="run")
+
+
 class Final(Exception):
     """The run has failed for good. Any other exception asks for another attempt."""
 
@@ -50,16 +54,14 @@ class Final(Exception):
 
 
 class Attempt:
-    """`is_open` says whether the workflow of an id is still going."""
-
     def __init__(
         self,
         target: Agent[Any] | Team,
         store: StateStore,
         docket: Docket,
-        is_open: Callable[[str], Awaitable[bool]],
+        workflows: Workflows,
     ) -> None:
-        self._target, self._store, self._docket, self._is_open = target, store, docket, is_open
+        self._target, self._store, self._docket, self._workflows = target, store, docket, workflows
         self._request = docket.request
         self._conversations = conversations_of(target, self._request["agent"])
         self._own: list[SavedRun] = []
@@ -109,7 +111,7 @@ class Attempt:
             raise AgentError("conflict", message, operation="run", phase="history")
         suspended = own is not None and own.status == "suspended"
         if docket.cancelled and not suspended:
-            raise AgentError("cancelled", "the run was cancelled: it was told to", operation="run")
+            raise _cancelled()
         if own is None and not await self._take_turn():
             return QUEUED
         # A decision is stored with the takeover. From then on its call is not pending, so it is not made twice.
@@ -124,6 +126,9 @@ class Attempt:
             result = await self._run(own is None or handed_off(own), decisions)
         except AgentError as error:
             if error.kind != "approval_required" or not error.pending:
+                raise
+            await self._look()
+            if self._last and self._last.status == "error":  # Its runtime cannot be suspended.
                 raise
             await docket.note("suspended", calls=[call.id for call in error.pending], error=error.to_dict())
             return SUSPENDED
@@ -143,9 +148,17 @@ class Attempt:
         if self._last and self._last.status == "suspended":
             hint = "Decide on its calls, or cancel it."
             raise AgentError("conflict", "the conversation has a suspended run", operation="run", hint=hint)
-        if before and await self._is_open(before[0]["run"]):
+        if before and await self._workflows.is_open(before[0]["run"]):
+            await self._wake_if_stranded(before[0]["run"])
             return False
         return bool(await turns.add("turn", unless=lambda: turns.entries[-1:] != before, run=id))
+
+    async def _wake_if_stranded(self, id: str) -> None:
+        """A suspended run whose conversation was deleted, or resumed by hand, would wait for ever."""
+        key = self._conversations.log_key(f"temporal/runs/{id}", **self._docket.owner)
+        await (docket := Docket(self._store, key)).refresh()
+        if docket.suspension and not (self._last and self._last.status == "running"):
+            await self._workflows.wake(id)
 
     async def _run(self, afresh: bool, decisions: dict[str, RespondToApproval]) -> RunResult[Any]:
         docket, request, target = self._docket, self._request, self._target
@@ -164,6 +177,7 @@ class Attempt:
             attempt=len(docket.all("attempt")) + 1,
             decisions=None if cancelling else decisions,
             on_approval="wait" if cancelling else "suspend",
+            deltas=False,
         )
         try:
             loop = asyncio.get_running_loop()
@@ -198,6 +212,8 @@ class Attempt:
                             await self._steer(run, seen)
                 if self._is_stale(earlier + 1):
                     raise _superseded()
+                if "cancel" not in run.capabilities and docket.cancelled:  # Closing the run ends it.
+                    raise _cancelled()
         finally:
             await run.aclose()
 

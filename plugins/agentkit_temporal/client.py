@@ -37,7 +37,15 @@ from agentkit import (
 from agentkit.audit import AuditRef
 from agentkit.authoring import dump_json, load_json
 from agentkit.teams import TeamBuilder
-from agentkit_temporal.connections import Source, builder_for, classified, may_pass, reach, shared_store
+from agentkit_temporal.connections import (
+    Source,
+    Workflows,
+    builder_for,
+    classified,
+    may_pass,
+    reach,
+    shared_store,
+)
 from agentkit_temporal.docket import Docket, messages_of
 from agentkit_temporal.workflow import WAKE, WORKFLOW
 
@@ -104,7 +112,7 @@ class Client:
         request = {"run": id, "agent": self._keeper.name, "user": user, "tenant": tenant}
         request |= {"conversation": conversation or f"run-{id}"}
         fields = {**request, "alone": conversation is None, "prompt": data[0], "options": data[1]}
-        await _patiently(lambda: docket.add("request", unless=lambda: docket.entries, **fields))
+        is_new = await _patiently(lambda: docket.add("request", unless=lambda: docket.entries, **fields))
         with classified():
             try:
                 handle = await self._server.start_workflow(
@@ -120,6 +128,8 @@ class Client:
                     text = "this id belongs to a run of another agent, user or tenant"
                     raise AgentError("conflict", text, hint="Choose another id.") from None
                 handle = self._server.get_workflow_handle(id)
+                if is_new:  # Its first request was erased, and the workflow may be waiting on that.
+                    await Workflows(self._server).wake(id)
         return RemoteRun(handle, docket, self._keeper)
 
     async def get(self, id: str) -> RemoteRun:
@@ -156,6 +166,9 @@ class RemoteRun:
         """Wait for the answer, or raise the run's error. A typed answer comes as JSON data."""
         await self._wait(lambda: on_approval == "suspend" and self._docket.suspension)
         runs = await self._runs()
+        if self._docket.suspension and (not runs or runs[-1].status == "completed"):
+            await self._wake()  # Its conversation was deleted, or resumed by hand. A worker records that.
+            await self._wait(bool)
         outcome = self._docket.outcome or self._docket.suspension
         if self._failure and not self._docket.outcome:
             raise self._failure
@@ -204,13 +217,9 @@ class RemoteRun:
         docket = self._docket
         if not isinstance(command, Command) or type(command) is Command:
             raise AgentError("invalid_input", "this is not a command", operation="intervene")
+        Command.from_dict(command.to_dict())  # What a worker would refuse to read is refused now.
         await _patiently(docket.refresh)
         decision = command if isinstance(command, RespondToApproval) else None
-        if decision:
-            texts = all(isinstance(text, str | None) for text in (decision.note, decision.issued_by))
-            if not (isinstance(decision.approve, bool) and texts):
-                text = "RespondToApproval takes a call's id, True or False, and text"
-                raise AgentError("invalid_input", text, operation="intervene")
         awaited = [call.id for call in await self.pending()] if decision else []
 
         def refused() -> bool:
@@ -259,6 +268,9 @@ class RemoteRun:
         await _patiently(self._docket.refresh)
         if self._is_over() or until():
             return
+        if not self._docket.entries:  # It was erased. A worker ends the workflow once it looks.
+            with contextlib.suppress(AgentError), classified():
+                await self._handle.signal(WAKE)
         ending, delay = asyncio.ensure_future(self._await_end()), seconds or _POLL
         try:
             while True:

@@ -8,13 +8,14 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from agentkit import AgentBuilder, AgentError, Conversations, StateStore
 from agentkit.authoring import safe_name
 from agentkit.teams import TeamBuilder, builder_from_file
+from agentkit_temporal.workflow import WAKE
 
 Builder = AgentBuilder[Any] | TeamBuilder
 Source = str | os.PathLike[str] | Builder
@@ -89,3 +90,31 @@ def may_pass(error: AgentError) -> bool:
     """A run does not retry its store or its journal, but another attempt may find them back."""
     store_failed = error.kind in ("integration", "timeout") and error.phase == "history"
     return error.retryable or error.kind == "audit" or (store_failed and error.detail != "corrupt_state")
+
+
+class Workflows:
+    """Other runs' workflows, by id. One that Temporal no longer knows has ended."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def is_open(self, id: str) -> bool:
+        with _unless_gone():
+            return (
+                await self._client.get_workflow_handle(id).describe()
+            ).status == WorkflowExecutionStatus.RUNNING
+        return False
+
+    async def wake(self, id: str) -> None:
+        with _unless_gone():
+            await self._client.get_workflow_handle(id).signal(WAKE)
+
+
+@contextlib.contextmanager
+def _unless_gone() -> Iterator[None]:
+    try:
+        with classified():
+            yield
+    except AgentError as error:
+        if error.detail != "not_found":
+            raise

@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
-from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.client import Client
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import Worker
 
@@ -19,7 +19,14 @@ from agentkit import Agent, AgentError, StateStore
 from agentkit.authoring import safe_name
 from agentkit.teams import Team
 from agentkit_temporal.attempt import Attempt, Final, conversations_of
-from agentkit_temporal.connections import Source, builder_for, classified, may_pass, reach, shared_store
+from agentkit_temporal.connections import (
+    Source,
+    Workflows,
+    builder_for,
+    may_pass,
+    reach,
+    shared_store,
+)
 from agentkit_temporal.docket import Docket
 from agentkit_temporal.workflow import ACTIVITY, HEARTBEAT, RunWorkflow
 
@@ -112,17 +119,7 @@ class _Activity:
             await (docket := Docket(store, key)).refresh()
             if docket.entries or name == list(self._stores)[-1]:
                 break
-        return await Attempt(self._target, store, docket, self._is_open).carry_out()
-
-    async def _is_open(self, id: str) -> bool:
-        try:
-            with classified():
-                found = await self._client.get_workflow_handle(id).describe()
-        except AgentError as error:
-            if error.detail == "not_found":
-                return False
-            raise
-        return found.status == WorkflowExecutionStatus.RUNNING
+        return await Attempt(self._target, store, docket, Workflows(self._client)).carry_out()
 
 
 async def _beat() -> None:

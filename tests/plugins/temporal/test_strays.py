@@ -1,0 +1,116 @@
+"""Runs that something else has overtaken, or whose runtime cannot do what is asked. Workers are in this process."""
+
+import asyncio
+import contextlib
+import sys
+
+import pytest
+
+from agentkit import AgentBuilder, AgentError, Cancel, Delta, InjectMessage, ToolCall, tool
+from agentkit.testing import ScriptedModel
+from agentkit_temporal import connect, serve
+from tests.support.components import failure
+
+pytestmark = [pytest.mark.real, pytest.mark.xdist_group("temporal")]
+
+
+@tool(approval="ask")
+async def pay() -> str:
+    return "paid"
+
+
+@pytest.fixture
+def builder(fleet, tmp_path):
+    return AgentBuilder(fleet.name).with_store("sqlite", path=tmp_path / "strays.db")
+
+
+def paying(builder):
+    def reply(request):
+        return ScriptedModel.call("pay") if request.messages[-1].text == "Pay." else "Done."
+
+    return builder.with_model(ScriptedModel(reply, repeat=True)).with_tools(pay)
+
+
+@contextlib.asynccontextmanager
+async def served(builder, fleet):
+    stop = asyncio.Event()
+    worker = asyncio.create_task(serve(builder.copy(), fleet.address, until=stop, drain=0))
+    try:
+        async with connect(builder.copy(), fleet.address) as client:
+            yield client
+    finally:
+        stop.set()
+        await worker
+
+
+@pytest.mark.parametrize("first", ["old", "new"])
+@pytest.mark.parametrize("by", ["deleting", "resuming"])
+async def test_a_suspension_that_is_settled_elsewhere_ends_and_frees_its_conversation(
+    builder, fleet, by, first
+):
+    async with served(paying(builder), fleet) as client, builder.copy().build() as agent:
+        old = await client.submit("Pay.", conversation="c")
+        [call] = (await failure(old.result())).pending
+        assert (await failure(old.intervene(InjectMessage(" ")))).kind == "invalid_input"
+        if by == "deleting":
+            await agent.conversations.delete("c")
+        else:
+            await agent.resume(conversation="c", decisions={call.id: True})
+        if first == "new":
+            assert (await (await client.submit("Hi.", conversation="c")).result()).output == "Done."
+        if by == "deleting":
+            assert (await failure(old.result())).kind == "conflict"
+        else:
+            assert (await old.result()).output == "Done."
+
+
+async def test_a_suspended_run_of_a_forgotten_user_ends(builder, fleet):
+    async with served(paying(builder), fleet) as client, builder.copy().build() as agent:
+        runs = [await client.submit("Pay.", user="u") for _ in range(2)]
+        for run in runs:
+            await failure(run.result())
+        await agent.forget(user="u")
+        assert (await failure(runs[0].result())).detail == "run_not_found"
+        assert (await (await client.submit("Hi.", id=runs[1].id, user="u")).result()).output == "Done."
+
+
+async def test_a_runtime_that_cannot_be_suspended_fails_at_an_approval(builder, fleet):
+    class Asking:
+        capabilities = frozenset({"respond_to_approval"})
+
+        def start(self, spec):
+            self.spec = spec
+            return contextlib.nullcontext(self)
+
+        async def intervene(self, command):
+            pass
+
+        async def result(self):
+            await self.spec.approve(ToolCall("1", "remove"))
+
+    async with served(builder.with_runtime(Asking()), fleet) as client:
+        for _ in range(2):
+            error = await failure((await client.submit("Hi.", conversation="c")).result(on_approval="wait"))
+            assert "cannot be suspended" in error.hint
+
+
+async def test_a_run_that_takes_no_commands_is_cancelled_all_the_same(builder, fleet):
+    builder.with_runtime("cli", command=[sys.executable, "-c", "import time; time.sleep(600)"])
+    async with served(builder, fleet) as client:
+        run = await client.submit("Hi.")
+        async with contextlib.aclosing(run.steps()) as steps:
+            await anext(steps)
+        await run.intervene(Cancel())
+        assert (await failure(run.result())).kind == "cancelled"
+
+
+async def test_a_reply_that_breaks_off_goes_to_the_fallback(builder, fleet):
+    class Breaking:
+        name = "breaking"
+
+        async def complete(self, request, emit):
+            emit(Delta("Half"))
+            raise AgentError("integration", detail="transport_failure")
+
+    async with served(builder.with_model(Breaking(), fallback=[ScriptedModel("Whole.")]), fleet) as client:
+        assert (await (await client.submit("Hi.")).result()).output == "Whole."
