@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -30,12 +31,19 @@ def prompt_text(
         # JSON, so that no text in a message can pass for another speaker's.
         lines = [dump_json({"role": each.role, "text": _retold(each)}).decode() for each in spec.history]
         sections.append("\n".join(["The conversation so far, one message a line:", *lines]))
+    elif recalled := [*itertools.takewhile(_is_recalled, reversed(spec.history))]:
+        # The program has the conversation, but memory is read afresh for each run.
+        sections += [each.text for each in reversed(recalled)]
     said = _joined(_said(part, skip_files) for message in spec.messages for part in message.parts)
     sections.append(f"The user's message:\n{said}" if sections else said)
     if spec.output_schema is not None:
         schema = dump_json(spec.output_schema).decode()
         sections.append(f"Answer with nothing but JSON that fits this schema:\n{schema}")
     return _joined(sections)
+
+
+def _is_recalled(message: Message) -> bool:
+    return message.role == "user" and message.text.startswith("[Long-term memory]\n")
 
 
 def _retold(message: Message) -> str:

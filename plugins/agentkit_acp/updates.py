@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -82,8 +83,10 @@ class Updates:
         known = self._activities.get(key)
         if known is None or (known.finished and fields.get("sessionUpdate") == "tool_call"):
             self._meter.take_tool_call()
-            name = fields.get("name") or fields.get("title") or fields.get("kind") or "tool"
-            known = self._activities[key] = _Activity(str(name))
+            # A name stands in errors, and a title may be any text, such as a whole command.
+            names = (str(fields.get(each) or "") for each in ("name", "title", "kind"))
+            name = next((each for each in names if re.fullmatch(r"[\w:-]{1,64}", each)), "tool")
+            known = self._activities[key] = _Activity(name)
             self._pieces, self._size = [], 0
         known.fields |= {name: value for name, value in fields.items() if value is not None}
         return known

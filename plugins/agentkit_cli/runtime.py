@@ -73,7 +73,7 @@ class CommandSession:
                 f"the command {await self._child.ending()}",
                 detail="command_failed",
                 hint="Check its arguments, and what it printed.",
-                native=errors or output,
+                native="\n".join(filter(None, (output[-8000:], errors))),
             )
         if errors:
             self._spec.emit("raw", data=mask(errors), source="stderr")

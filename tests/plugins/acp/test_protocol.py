@@ -129,3 +129,9 @@ async def test_no_prompt_is_sent_past_a_limit(limit, value):
     turn = [("say", "Three"), ("result", {"stopReason": "end_turn", "usage": usage})]
     error = await error_of(scripted(turn, [("say", "3")], output=list[int]).with_limits(**{limit: value}))
     assert (error.kind, error.detail) == ("limit", limit)
+
+
+async def test_a_title_that_is_free_text_does_not_become_a_tool_s_name():
+    update = {"sessionUpdate": "tool_call", "toolCallId": "1", "title": "rm private", "kind": "delete"}
+    error = await error_of(scripted([("update", update), ASK, TELL]))
+    assert error.pending[0].name == "delete" and "private" not in str(error)
