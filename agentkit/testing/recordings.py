@@ -83,7 +83,10 @@ def masked(data: Any, secrets: Iterable[str]) -> Any:
     def visit(value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
             encoded = "data" if value.get("type") == "file" and "media_type" in value else None
-            return {hide(k): item if k == encoded else visit(item, k) for k, item in value.items()}
+            # A password may be "password", and a mask in that name would fit no replay.
+            keys = [key if key.isidentifier() and _SECRET_NAME.fullmatch(key) else hide(key) for key in value]
+            items = [item if key == encoded else visit(item, key) for key, item in value.items()]
+            return dict(zip(keys, items, strict=True))
         if isinstance(value, list):
             return [visit(item) for item in value]
         if isinstance(value, str) and value:

@@ -17,6 +17,7 @@ _URL = re.compile(
     r"(?:[^:@/?#]*(?::(?P<password>[^@/?#]*))?@)?"
     rf"{_HOST}(?:,{_HOST})*(?:/[^@?#]*)?(?:\?(?P<query>[^#]*))?"
 )
+_LIBPQ_ONLY = re.compile(r"(?:connect_timeout|keepalives\w*|tcp_user_timeout|channel_binding)=")
 
 
 class ServerSettings(agentkit.Settings):
@@ -39,6 +40,11 @@ class ServerSettings(agentkit.Settings):
                 "url",
                 "should be a postgresql:// URL with a numeric port; percent-encode any @ / ? # in its password",
             )
+        if re.search(r"[?&]channel_binding=require", text):
+            raise PydanticCustomError(
+                "url",
+                "asks for channel_binding, which the driver lacks: remove it, and use sslmode=verify-full",
+            )
         return value
 
     @field_validator("schema_name")
@@ -52,9 +58,14 @@ class ServerSettings(agentkit.Settings):
 
 
 def dsn(settings: ServerSettings) -> str:
-    """The URL without SQLAlchemy's spellings: a driver in the scheme, and `ssl` for `sslmode`."""
+    """The URL without SQLAlchemy's spellings: a driver in the scheme, and `ssl` for `sslmode`.
+
+    The driver would pass libpq's own options to the server, which refuses them. `timeout` does their work.
+    """
     rest = settings.url.get_secret_value().partition("://")[2]
-    return "postgresql://" + re.sub(r"(?<=[?&])ssl=(?=[^@]*$)", "sslmode=", rest)
+    place, _, query = rest.partition("?")
+    options = [re.sub("^ssl=", "sslmode=", each) for each in query.split("&") if not _LIBPQ_ONLY.match(each)]
+    return f"postgresql://{place}?{'&'.join(options)}".removesuffix("?")
 
 
 def passwords(settings: ServerSettings) -> list[str]:

@@ -128,3 +128,13 @@ def test_a_bad_file_is_named_with_the_fix(tmp_path, text):
         (tmp_path / "bad.json").write_text(text)
     with pytest.raises(AgentError, match=r"(?s)bad\.json.*--record-models"):
         Cassette(tmp_path / "bad.json").attach(scripted())
+
+
+async def test_a_password_that_is_also_a_parameter_s_name_can_be_replayed(path):
+    def login(password: str) -> str:
+        return "ok"
+
+    with Cassette(path, record=True) as cassette:
+        builder = scripted(ScriptedModel.call("login", password="password"), "In.").with_tools(login)
+        await ask(cassette, builder, "Log in.")
+    assert await ask(Cassette(path), scripted().with_tools(login), "Log in.") == ["In."]

@@ -109,3 +109,9 @@ async def test_a_refused_write_leaves_the_file_whole(call, put, root, content, m
     (root / "a.txt").chmod(mode)
     assert said in await call("write_file", {"max_write_bytes": 10}, path="a.txt", content=content)
     assert [file.read_text() for file in root.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(("first", "encoding"), [("one", "cp1252"), ("one", "utf-8"), ("\ufffd", "utf-8")])
+async def test_an_accent_far_into_a_file_is_read_in_its_encoding(call, put, first, encoding):
+    put("a.txt", (first + "\nplain line here" * 600 + "\nCafé: 3 €\n").encode(encoding))
+    assert "Café: 3 €" in str(await call("read_file", path="a.txt", start_line=602))

@@ -75,6 +75,7 @@ async def test_a_wrong_password_is_named_and_not_shown(server, config):
         ("url", "{url}-absent"),
         ("url", "{url}?sslmode=perhaps"),
         ("url", "{url}?no_such_option=1"),
+        ("url", "{url}?channel_binding=require"),
         ("schema_name", 'a"; DROP SCHEMA public; --'),
         ("schema_name", "pg_mine"),
         ("pool_size", "0"),
@@ -89,7 +90,9 @@ async def test_a_bad_setting_is_named(server, config, setting, value):
 
 async def test_sqlalchemys_spelling_works(server, config):
     url = server.url.replace("postgresql:", "postgresql+asyncpg:")
-    async with open_component("store", config | {"url": f"{url}?ssl=disable"}) as store:
+    async with open_component(
+        "store", config | {"url": f"{url}?connect_timeout=5&ssl=disable&keepalives=1"}
+    ) as store:
         assert await store.keys("") == []
     assert (await refusal(config | {"url": f"{url}?ssl=require"})).detail == "tls_failed"
 
