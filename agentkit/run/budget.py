@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.settings import Limits
@@ -33,6 +33,8 @@ class Budget:
     def __init__(self, limits: Limits, parent: Budget | None = None) -> None:
         self.limits, self.parent = limits, parent
         self._turns = self._tool_calls = self._tokens = self._reserved = 0
+        self.commanded = False
+        """Whether `UpdateBudget` gave it its limit on tokens."""
         self._released: asyncio.Event | None = None
         self._cost = 0.0
         self._spent: dict[str, list[_Call]] = {}
@@ -80,6 +82,15 @@ class Budget:
     def tokens(self) -> int:
         """Those that count against the limit."""
         return self._tokens
+
+    @property
+    def is_spending(self) -> bool:
+        """Whether a call that has set tokens aside is under way."""
+        return self._reserved > 0
+
+    def update(self, totals: Mapping[str, int]) -> None:
+        self.limits = self.limits.model_copy(update=totals)
+        self.commanded |= "tokens" in totals
 
     def tokens_left(self) -> int | None:
         """None if there is no limit. Raises `limit` if the budget is spent."""

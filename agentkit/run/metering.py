@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -86,7 +87,7 @@ class Metered:
         # Calls side by side would otherwise each be allowed all that is left of the budget that they share.
         most = min(_asked(request), default=self._own_allowance)
         while released := self._budget.crowding(most):
-            with self._clock.idle():
+            with contextlib.nullcontext() if self._budget.is_spending else self._clock.idle():
                 await released.wait()
             await self._attempt.start_over()
         reserved = self._budget.reserve(most)

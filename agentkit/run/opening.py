@@ -97,8 +97,7 @@ def _inherit_bounds(state: RunState) -> None:
         raise state.agent.logs.store.corrupt(
             "run", "the stored run's limits or usage are malformed", exc
         ) from None
-    if totals := {name: total for name, total in stored.totals.items() if name not in given}:
-        budget.limits = budget.limits.model_copy(update=totals)
+    budget.update({name: total for name, total in stored.totals.items() if name not in given})
     results = sum(message.role == "tool" for message in stored.messages)
     budget.carry_over(spent, results, models[0].pricer(state.request.settings) if models else None)
 

@@ -42,7 +42,7 @@ class Steering:
             case UpdateBudget():
                 totals = {"tokens": command.tokens, "turns": command.turns}
                 changes = {name: total for name, total in totals.items() if total is not None}
-                state.budget.limits = state.budget.limits.model_copy(update=changes)
+                state.budget.update(changes)
                 state.keeper.note("budget", **changes)
                 state.keeper.save_soon()
             case RespondToApproval():

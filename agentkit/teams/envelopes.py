@@ -49,8 +49,9 @@ class Envelope:
         """A limit on tokens that was given to the call, as an option or a command, covers both members."""
         given = self.options.get("limits") or {}
         limits = dict(given.model_dump(exclude_unset=True) if isinstance(given, Limits) else given)
-        total = giver.limits.tokens
-        if total is None or (total == giver.agent.limits.tokens and "tokens" not in limits):
+        total, is_option = giver.limits.tokens, "tokens" in limits
+        if total is None or not (is_option or giver.budget.commanded or total != giver.agent.limits.tokens):
             return self
-        limits["tokens"] = max(0, total - giver.budget.tokens)
+        left, own = max(0, total - giver.budget.tokens), self.member.agent._parts.limits.tokens
+        limits["tokens"] = left if is_option or own is None else min(left, own)
         return replace(self, options=self.options | {"limits": limits})

@@ -37,6 +37,7 @@ class Settings(agentkit.Settings):
 class SqliteStore:
     def __init__(self, worker: Worker, busy_timeout: float) -> None:
         self._worker, self._busy_timeout = worker, busy_timeout
+        self._waiting = 0
 
     async def append(self, key: str, entries: Sequence[bytes], *, expected: int) -> None:
         if not await self._worker.call(logs.append, key, [*map(bytes, entries)], expected):
@@ -46,20 +47,26 @@ class SqliteStore:
         return await self._worker.call(logs.read, key, start, limit)
 
     async def truncate(self, key: str, *, before: int) -> None:
-        await self._worker.call(logs.truncate, key, before)
-        # Also when there was nothing to cut: an earlier call may have stopped just here. The wait for readers
-        # is not on the thread, where it would hold up every other call.
-        deadline, pause = time.monotonic() + self._busy_timeout, 0.001
+        if not await self._worker.call(logs.truncate, key, before):
+            self._waiting += 1
+            try:
+                await self._outwait_readers()
+            finally:
+                self._waiting -= 1
+
+    async def keys(self, prefix: str, *, after: str = "", limit: int = 100) -> Sequence[str]:
+        return await self._worker.call(logs.keys, prefix, after, limit)
+
+    async def _outwait_readers(self) -> None:
+        """Not on the thread, where the wait would hold up every other call. The more that wait, the less each tries."""
+        deadline = time.monotonic() + self._busy_timeout
         while True:
+            await asyncio.sleep(min(0.05 * self._waiting, self._busy_timeout))
             try:
                 return await self._worker.call(Database.empty_wal)
             except agentkit.AgentError as error:
                 if error.detail != "store_busy" or time.monotonic() > deadline:
                     raise
-            await asyncio.sleep(pause := min(pause * 2, 0.2))
-
-    async def keys(self, prefix: str, *, after: str = "", limit: int = 100) -> Sequence[str]:
-        return await self._worker.call(logs.keys, prefix, after, limit)
 
 
 @agentkit.hookimpl

@@ -6,12 +6,13 @@ So an entry's bytes lie in a slot: a row that is never deleted or resized, only 
 
 from __future__ import annotations
 
+import sqlite3
 import zlib
 from collections.abc import Sequence
 
 from agentkit import LogPage
 from agentkit_sqlite.database import Database
-from agentkit_sqlite.failures import Damaged
+from agentkit_sqlite.failures import Busy, Damaged, is_busy
 
 Append = tuple[str, Sequence[bytes], int]
 
@@ -29,8 +30,16 @@ def read(db: Database, key: str, start: int, limit: int) -> LogPage:
     return db.transact(_page, key, start, limit, write=False)
 
 
-def truncate(db: Database, key: str, before: int) -> None:
+def truncate(db: Database, key: str, before: int) -> bool:
+    """False while a reader keeps what was cut in the WAL. That may also be what an earlier call cut."""
     db.transact(_cut, key, before, write=True)
+    try:
+        db.empty_wal()
+    except (sqlite3.Error, Busy) as exc:
+        if not is_busy(exc):
+            raise
+        return False
+    return True
 
 
 def keys(db: Database, prefix: str, after: str, limit: int) -> list[str]:

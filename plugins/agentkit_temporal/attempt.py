@@ -110,6 +110,12 @@ class Attempt:
             message = "another run has taken over this conversation, or it was deleted"
             raise AgentError("conflict", message, operation="run", phase="history")
         suspended = own is not None and own.status == "suspended"
+        if docket.suspension and own and not (suspended or handed_off(own)):  # It was resumed by hand.
+            if own.status == "running":
+                return SUSPENDED
+            raise AgentError(
+                "conflict", "the run was resumed elsewhere, and did not complete", operation="run"
+            )
         if docket.cancelled and not suspended:
             raise _cancelled()
         if own is None and not await self._take_turn():
@@ -169,9 +175,12 @@ class Attempt:
         )
         # A suspended run is cancelled by taking it over and holding it at its question: that frees its conversation.
         cancelling = docket.cancelled
+        options = dict(request["options"])
+        if not afresh and options["limits"]:  # The stored run knows how many tokens a handoff left it.
+            options["limits"] = {name: value for name, value in options["limits"].items() if name != "tokens"}
         run = start(
             prompt,
-            **request["options"],
+            **options,
             **docket.owner,
             conversation=request["conversation"],
             attempt=len(docket.all("attempt")) + 1,

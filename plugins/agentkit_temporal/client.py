@@ -51,7 +51,7 @@ from agentkit_temporal.workflow import WAKE, WORKFLOW
 
 T = TypeVar("T")
 
-_POLL = 0.25
+_POLL, _LONGEST_POLL = 0.25, 3.0
 _PATIENCE = 120.0
 
 
@@ -164,11 +164,7 @@ class RemoteRun:
 
     async def result(self, *, on_approval: Literal["wait", "suspend"] = "suspend") -> RunResult[Any]:
         """Wait for the answer, or raise the run's error. A typed answer comes as JSON data."""
-        await self._wait(lambda: on_approval == "suspend" and self._docket.suspension)
-        runs = await self._runs()
-        if self._docket.suspension and (not runs or runs[-1].status == "completed"):
-            await self._wake()  # Its conversation was deleted, or resumed by hand. A worker records that.
-            await self._wait(bool)
+        runs = await self._settle(waits=on_approval != "suspend")
         outcome = self._docket.outcome or self._docket.suspension
         if self._failure and not self._docket.outcome:
             raise self._failure
@@ -244,6 +240,21 @@ class RemoteRun:
                 return
         raise AgentError("closed", "the run has finished", operation="intervene")
 
+    async def _settle(self, *, waits: bool) -> list[SavedRun]:
+        """Return the stored runs once this one has ended or, unless the caller `waits`, awaits approval."""
+        woken = False
+        while True:
+            await self._wait(lambda: self._docket.suspension)
+            runs = await self._runs()
+            status = runs[-1].status if runs else "deleted"
+            if self._is_over() or (status == "suspended" and not waits):
+                return runs
+            # Its conversation was deleted, or it was resumed by hand. A worker records that.
+            if status not in ("suspended", "running") and not woken:
+                woken = True
+                await self._wake()
+            await self._wait(bool, seconds=_LONGEST_POLL)
+
     def _is_over(self) -> bool:
         return self._ended or self._docket.outcome is not None
 
@@ -280,7 +291,7 @@ class RemoteRun:
                 await _patiently(self._docket.refresh)
                 if seconds or self._is_over() or until():
                     return
-                delay = min(delay * 1.5, 3)
+                delay = min(delay * 1.5, _LONGEST_POLL)
         finally:
             ending.cancel()
             await asyncio.wait([ending])

@@ -166,3 +166,14 @@ async def test_a_call_can_be_cancelled_at_once_behind_another_on_its_conversatio
         async with team.start("a", "2", conversation="c") as run:
             await run.intervene(Cancel())
             assert (await failure(run)).kind == "cancelled"
+
+
+@pytest.mark.parametrize(("own", "allowed"), [(None, 20), (10, 10)])
+async def test_a_commanded_total_caps_the_taker_and_never_lifts_its_own_limit(own, allowed):
+    costly = ModelResponse(Message("assistant", [TO_B]), usage=Usage(output_tokens=30))
+    model = ScriptedModel(ModelResponse(Message.assistant("b")))
+    members = member("a", costly).with_limits(tokens=50), playing("b", model).with_limits(tokens=own)
+    async with crew(*members, handoff=True).build() as team, team.start("a", "Hi.") as run:
+        await run.intervene(UpdateBudget(tokens=50))
+        await run.result()
+    assert model.requests[0].limits.output_tokens == allowed

@@ -9,6 +9,7 @@ import pytest
 from agentkit import AgentBuilder, AgentError, Cancel, Delta, InjectMessage, ToolCall, tool
 from agentkit.testing import ScriptedModel
 from agentkit_temporal import connect, serve
+from tests.control.scenes import first
 from tests.support.components import failure
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("temporal")]
@@ -43,10 +44,10 @@ async def served(builder, fleet):
         await worker
 
 
-@pytest.mark.parametrize("first", ["old", "new"])
+@pytest.mark.parametrize("asker", ["old", "new"])
 @pytest.mark.parametrize("by", ["deleting", "resuming"])
 async def test_a_suspension_that_is_settled_elsewhere_ends_and_frees_its_conversation(
-    builder, fleet, by, first
+    builder, fleet, by, asker
 ):
     async with served(paying(builder), fleet) as client, builder.copy().build() as agent:
         old = await client.submit("Pay.", conversation="c")
@@ -56,7 +57,7 @@ async def test_a_suspension_that_is_settled_elsewhere_ends_and_frees_its_convers
             await agent.conversations.delete("c")
         else:
             await agent.resume(conversation="c", decisions={call.id: True})
-        if first == "new":
+        if asker == "new":
             assert (await (await client.submit("Hi.", conversation="c")).result()).output == "Done."
         if by == "deleting":
             assert (await failure(old.result())).kind == "conflict"
@@ -114,3 +115,14 @@ async def test_a_reply_that_breaks_off_goes_to_the_fallback(builder, fleet):
 
     async with served(builder.with_model(Breaking(), fallback=[ScriptedModel("Whole.")]), fleet) as client:
         assert (await (await client.submit("Hi.")).result()).output == "Whole."
+
+
+async def test_a_run_that_was_resumed_by_hand_and_cancelled_is_not_revived(builder, fleet):
+    async with served(paying(builder), fleet) as client, builder.copy().build() as agent:
+        old = await client.submit("Pay.", conversation="c")
+        await failure(old.result())
+        waiting = asyncio.create_task(failure(old.result(on_approval="wait")))
+        async with agent.start(None, conversation="c") as run:
+            await first(run, "approval_requested")
+        assert (await (await client.submit("Hi.", conversation="c")).result()).output == "Done."
+        assert (await waiting).kind == "conflict"
