@@ -13,7 +13,6 @@ Json = dict[str, Any]
 # Any other reason, `tool_use` among them, is a whole reply.
 _FINISHES: dict[str, Literal["length", "filtered"]] = {
     "max_tokens": "length",
-    "model_context_window_exceeded": "length",
     "refusal": "filtered",
 }
 _COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
@@ -116,6 +115,10 @@ class EventReader:
             raise failure(
                 "invalid_output", "the model's reply did not keep to the schema", hint="Simplify the schema."
             )
+        if (
+            reason == "model_context_window_exceeded"
+        ):  # A larger allowance would not help; less history would.
+            raise failure("context_overflow")
         if reason == "pause_turn":
             raise failure(
                 "capability_not_supported",

@@ -13,9 +13,10 @@ Json = dict[str, Any]
 
 # Servers make up their own reasons, so these are parts of words. Any other, such as `eos`, is a whole reply.
 _WHOLE = ("stop", "tool_calls")
-_CUT = r"length|max_\w*tokens|token_limit|context_window"
+_CUT = r"length|max_\w*tokens|token_limit"
 _FILTERED = "filter|refusal|safety|recitation|sensitive|block|prohibited|guardrail"
 _FAILURES = {
+    "context_window": "context_overflow",
     "error|fail|insufficient": "service_unavailable",
     "abort|cancel|interrupt|timeout|timed_out|incomplete": "incomplete_response",
 }

@@ -6,7 +6,8 @@ from tests.support.chat_server import ChatServer, Raw, event
 
 REASONS = {
     None: "stop eos eos_token end_turn stop_sequence",
-    "output_truncated": "length max_tokens max_output_tokens model_length model_context_window_exceeded",
+    "output_truncated": "length max_tokens max_output_tokens model_length",
+    "context_overflow": "model_context_window_exceeded",
     "content_filtered": "content_filter content_filtered sensitive SAFETY blocklist",
     "service_unavailable": "error network_error insufficient_system_resource",
     "incomplete_response": "abort cancelled timeout",
