@@ -1,4 +1,4 @@
-"""The wrapper that holds any `Model` to a run's limits, counts its usage and classifies its failures."""
+"""The wrappers that hold any `Model` to a run's limits, count its usage and classify its failures."""
 
 from __future__ import annotations
 
@@ -47,6 +47,11 @@ class ChosenModel:
     def schema_with_tools(self) -> bool:
         return bool(getattr(self.model, "schema_with_tools", True))
 
+    @property
+    def allowance(self) -> int:
+        """The largest that it is known to take."""
+        return getattr(self.model, "max_output_tokens", None) or _SAFE_ALLOWANCE
+
     def pricer(self, settings: ModelSettings) -> Pricer:
         return pricer(self.name, getattr(self.model, "vendor", None), settings.prices)
 
@@ -75,32 +80,11 @@ class ChosenModel:
 class Metered:
     """One attempt at a model call."""
 
-    def __init__(
-        self, chosen: ChosenModel, budget: Budget, inner: Model, attempt: Attempt, clock: Clock
-    ) -> None:
+    def __init__(self, chosen: ChosenModel, budget: Budget, inner: Model) -> None:
         self.name, self._chosen, self._budget = chosen.name, chosen, budget
-        self._inner, self._attempt, self._clock = inner, attempt, clock
+        self._inner = inner
 
     async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
-        if self._budget.parent is None:
-            return await self._call(request, emit)
-        # Calls side by side would otherwise each be allowed all that is left of the budget that they share.
-        most = min(_asked(request), default=self._own_allowance)
-        while released := self._budget.crowding(most):
-            with contextlib.nullcontext() if self._budget.is_spending else self._clock.idle():
-                await released.wait()
-            await self._attempt.start_over()
-        reserved = self._budget.reserve(most)
-        try:
-            return await self._call(request, emit)
-        finally:
-            self._budget.release(reserved)
-
-    @property
-    def _own_allowance(self) -> int:
-        return getattr(self._chosen.model, "max_output_tokens", None) or _SAFE_ALLOWANCE
-
-    async def _call(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
         self._budget.check_cost()
         request = self._clamp(request)
         limits = request.limits
@@ -147,7 +131,7 @@ class Metered:
 
     def _clamp(self, request: ModelRequest) -> ModelRequest:
         asked, left = _asked(request), self._budget.tokens_left()
-        if left and (asked or left < self._own_allowance):
+        if left and (asked or left < self._chosen.allowance):
             asked.append(left)
         limits = request.limits
         if asked and min(asked) != limits.output_tokens:
@@ -164,6 +148,28 @@ class Metered:
         if not self._chosen.features >= _NEEDED_BY_SOME:
             needed = set().union(*encode_once(request.messages, _needs))
             self._chosen.require(needed | {"tools"} if request.tools else needed)
+
+
+class Reserving:
+    """For a shared budget: calls side by side would otherwise each be allowed all that is left of it."""
+
+    def __init__(
+        self, chosen: ChosenModel, budget: Budget, inner: Model, attempt: Attempt, clock: Clock
+    ) -> None:
+        self.name, self._chosen, self._budget = chosen.name, chosen, budget
+        self._inner, self._attempt, self._clock = inner, attempt, clock
+
+    async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
+        most = min(_asked(request), default=self._chosen.allowance)
+        while released := self._budget.crowding(most):
+            with contextlib.nullcontext() if self._budget.is_spending else self._clock.idle():
+                await released.wait()
+            await self._attempt.start_over()
+        reserved = self._budget.reserve(most)
+        try:
+            return await self._inner.complete(request, emit)
+        finally:
+            self._budget.release(reserved)
 
 
 def _asked(request: ModelRequest) -> list[int]:

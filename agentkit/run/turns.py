@@ -13,7 +13,7 @@ from agentkit.contracts.errors import AgentError
 from agentkit.contracts.events import ReasoningDelta, TextDelta
 from agentkit.contracts.messages import Message, Reasoning, ToolCall, with_tool_parts
 from agentkit.contracts.models import Delta, Model, ModelRequest, ModelResponse
-from agentkit.run.metering import ChosenModel, Metered
+from agentkit.run.metering import ChosenModel, Metered, Reserving
 from agentkit.run.middleware import WithMiddleware
 from agentkit.run.retries import PATIENCE_BEFORE_FALLBACK, Attempt, Fallback, Retrying
 
@@ -85,7 +85,9 @@ class Turns:
             from agentkit.audit.trail import Audited
 
             model = Audited(name, model, state.trail)
-        model = Metered(chosen, state.budget, model, attempt, state.scope.clock)
+        model = Metered(chosen, state.budget, model)
+        if state.budget.parent:
+            model = Reserving(chosen, state.budget, model, attempt, state.scope.clock)
         if state.agent.middleware:
             model = WithMiddleware(name, model, state.agent.middleware)
         if state.output:
