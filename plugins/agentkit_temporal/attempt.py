@@ -10,6 +10,8 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from temporalio.client import Client
+
 from agentkit import (
     Agent,
     AgentError,
@@ -24,8 +26,8 @@ from agentkit import (
     Usage,
 )
 from agentkit.teams import Team, TeamRun
-from agentkit_temporal.connections import Workflows, may_pass
-from agentkit_temporal.docket import MARK, Docket, Log, handed_off, messages_of
+from agentkit_temporal.connections import is_open, may_pass, wake
+from agentkit_temporal.docket import MARK, Docket, Log, docket_key, handed_off, messages_of
 from agentkit_temporal.workflow import COMPLETED, QUEUED, SUSPENDED
 
 _log = logging.getLogger("agentkit.temporal")
@@ -59,9 +61,9 @@ class Attempt:
         target: Agent[Any] | Team,
         store: StateStore,
         docket: Docket,
-        workflows: Workflows,
+        server: Client,
     ) -> None:
-        self._target, self._store, self._docket, self._workflows = target, store, docket, workflows
+        self._target, self._store, self._docket, self._server = target, store, docket, server
         self._request = docket.request
         self._conversations = conversations_of(target, self._request["agent"])
         self._own: list[SavedRun] = []
@@ -154,17 +156,17 @@ class Attempt:
         if self._last and self._last.status == "suspended":
             hint = "Decide on its calls, or cancel it."
             raise AgentError("conflict", "the conversation has a suspended run", operation="run", hint=hint)
-        if before and await self._workflows.is_open(before[0]["run"]):
+        if before and await is_open(self._server.get_workflow_handle(before[0]["run"])):
             await self._wake_if_stranded(before[0]["run"])
             return False
         return bool(await turns.add("turn", unless=lambda: turns.entries[-1:] != before, run=id))
 
     async def _wake_if_stranded(self, id: str) -> None:
         """A suspended run whose conversation was deleted, or resumed by hand, would wait for ever."""
-        key = self._conversations.log_key(f"temporal/runs/{id}", **self._docket.owner)
+        key = docket_key(self._conversations, id, **self._docket.owner)
         await (docket := Docket(self._store, key)).refresh()
         if docket.suspension and not (self._last and self._last.status == "running"):
-            await self._workflows.wake(id)
+            await wake(self._server.get_workflow_handle(id))
 
     async def _run(self, afresh: bool, decisions: dict[str, RespondToApproval]) -> RunResult[Any]:
         docket, request, target = self._docket, self._request, self._target

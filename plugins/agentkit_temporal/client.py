@@ -39,15 +39,15 @@ from agentkit.authoring import dump_json, load_json
 from agentkit.teams import TeamBuilder
 from agentkit_temporal.connections import (
     Source,
-    Workflows,
     builder_for,
     classified,
     may_pass,
     reach,
     shared_store,
+    wake,
 )
-from agentkit_temporal.docket import Docket, messages_of
-from agentkit_temporal.workflow import WAKE, WORKFLOW
+from agentkit_temporal.docket import Docket, docket_key, messages_of
+from agentkit_temporal.workflow import WORKFLOW
 
 T = TypeVar("T")
 
@@ -107,7 +107,7 @@ class Client:
             raise AgentError("invalid_input", text, native=exc) from None
         if message.role != "user" or not (message.text.strip() or File in map(type, message.parts)):
             raise AgentError("invalid_input", "the prompt is empty, or is not a user's message")
-        key = self._keeper.conversations.log_key(f"temporal/runs/{id}", user=user, tenant=tenant)
+        key = docket_key(self._keeper.conversations, id, user=user, tenant=tenant)
         docket = Docket(self._store, key)
         request = {"run": id, "agent": self._keeper.name, "user": user, "tenant": tenant}
         request |= {"conversation": conversation or f"run-{id}"}
@@ -129,7 +129,7 @@ class Client:
                     raise AgentError("conflict", text, hint="Choose another id.") from None
                 handle = self._server.get_workflow_handle(id)
                 if is_new:  # Its first request was erased, and the workflow may be waiting on that.
-                    await Workflows(self._server).wake(id)
+                    await wake(handle)
         return RemoteRun(handle, docket, self._keeper)
 
     async def get(self, id: str) -> RemoteRun:
@@ -266,12 +266,7 @@ class RemoteRun:
         return self._docket.own(await _patiently(read))
 
     async def _wake(self) -> None:
-        try:
-            with classified():
-                await self._handle.signal(WAKE)
-        except AgentError as error:
-            if error.detail != "not_found":
-                raise
+        if not await wake(self._handle):
             await self._wait(bool)
 
     async def _wait(self, until: Callable[[], object], seconds: float | None = None) -> None:
@@ -280,8 +275,8 @@ class RemoteRun:
         if self._is_over() or until():
             return
         if not self._docket.entries:  # It was erased. A worker ends the workflow once it looks.
-            with contextlib.suppress(AgentError), classified():
-                await self._handle.signal(WAKE)
+            with contextlib.suppress(AgentError):
+                await wake(self._handle)
         ending, delay = asyncio.ensure_future(self._await_end()), seconds or _POLL
         try:
             while True:

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHandle
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -92,22 +92,19 @@ def may_pass(error: AgentError) -> bool:
     return error.retryable or error.kind == "audit" or (store_failed and error.detail != "corrupt_state")
 
 
-class Workflows:
-    """Other runs' workflows, by id. One that Temporal no longer knows has ended."""
+async def is_open(handle: WorkflowHandle[Any, Any]) -> bool:
+    """A workflow that Temporal no longer knows has ended."""
+    with _unless_gone():
+        return (await handle.describe()).status == WorkflowExecutionStatus.RUNNING
+    return False
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
 
-    async def is_open(self, id: str) -> bool:
-        with _unless_gone():
-            return (
-                await self._client.get_workflow_handle(id).describe()
-            ).status == WorkflowExecutionStatus.RUNNING
-        return False
-
-    async def wake(self, id: str) -> None:
-        with _unless_gone():
-            await self._client.get_workflow_handle(id).signal(WAKE)
+async def wake(handle: WorkflowHandle[Any, Any]) -> bool:
+    """Have a worker look at the run's docket again. False if the workflow has ended."""
+    with _unless_gone():
+        await handle.signal(WAKE)
+        return True
+    return False
 
 
 @contextlib.contextmanager

@@ -11,7 +11,16 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from agentkit import AgentError, Cancel, Command, Message, RespondToApproval, SavedRun, StateStore
+from agentkit import (
+    AgentError,
+    Cancel,
+    Command,
+    Conversations,
+    Message,
+    RespondToApproval,
+    SavedRun,
+    StateStore,
+)
 from agentkit.authoring import dump_json, load_json
 
 Entry = dict[str, Any]
@@ -116,6 +125,10 @@ class Docket(Log):
             if mark == id or run.id in ids or inherits:
                 own.append(run)
         return own
+
+
+def docket_key(conversations: Conversations, id: str, *, user: str | None, tenant: str | None) -> str:
+    return conversations.log_key(f"temporal/runs/{id}", user=user, tenant=tenant)
 
 
 def handed_off(run: SavedRun) -> bool:

@@ -19,14 +19,7 @@ from agentkit import Agent, AgentError, StateStore
 from agentkit.authoring import safe_name
 from agentkit.teams import Team
 from agentkit_temporal.attempt import Attempt, Final, conversations_of
-from agentkit_temporal.connections import (
-    Source,
-    Workflows,
-    builder_for,
-    may_pass,
-    reach,
-    shared_store,
-)
+from agentkit_temporal.connections import Source, builder_for, may_pass, reach, shared_store
 from agentkit_temporal.docket import Docket
 from agentkit_temporal.workflow import ACTIVITY, HEARTBEAT, RunWorkflow
 
@@ -119,7 +112,7 @@ class _Activity:
             await (docket := Docket(store, key)).refresh()
             if docket.entries or name == list(self._stores)[-1]:
                 break
-        return await Attempt(self._target, store, docket, Workflows(self._client)).carry_out()
+        return await Attempt(self._target, store, docket, self._client).carry_out()
 
 
 async def _beat() -> None:
