@@ -42,3 +42,8 @@ class ToolContext(RunContext[C]):
     call_id: str
     idempotency_key: str
     progress: Progress = field(default=_unheard, repr=False, compare=False)
+
+
+def idempotency_key(origin: str, call_id: str) -> str:
+    """`origin` is the id of the run that made the call, which a resumed run inherits."""
+    return f"{origin}:{call_id}"

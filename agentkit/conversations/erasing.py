@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Awaitable, Iterable, Sequence
 from typing import Any
 
+from agentkit.contracts.context import idempotency_key
 from agentkit.contracts.errors import AgentError, combine
 from agentkit.conversations.access import Access
 from agentkit.conversations.keys import check_ids, digest, prefix
 from agentkit.conversations.logs import Logs
-from agentkit.conversations.transcript import Transcript
 
 
 async def erase(logs: Logs, key: str, stores: Sequence[Logs], operation: str) -> None:
@@ -25,14 +25,14 @@ async def erase(logs: Logs, key: str, stores: Sequence[Logs], operation: str) ->
 
 async def _delegations(logs: Logs, key: str, operation: str) -> set[str]:
     """A delegate's conversation has the idempotency key of the call for its id."""
-    transcript = Transcript(key)
+    transcript = logs.borrow(key)
     try:
-        await logs.catch_up(transcript, operation)
+        transcript = await logs.catch_up(transcript, operation)
     except AgentError as exc:  # What comes before the damage still counts.
         if exc.detail != "corrupt_state":
             raise
     return {
-        digest(f"{run.id}:{call.id}")
+        digest(idempotency_key(run.id, call.id))
         for run in transcript.runs
         for message in run.messages
         for call in message.tool_calls

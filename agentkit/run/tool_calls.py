@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from agentkit.contracts.context import RunContext, ToolContext
+from agentkit.contracts.context import RunContext, ToolContext, idempotency_key
 from agentkit.contracts.errors import AgentError, ToolError, classify
 from agentkit.contracts.events import ToolProgress
 from agentkit.contracts.jsonio import copy_json, dump_json, utf8_size
@@ -28,7 +28,6 @@ NOT_RUN = "Error: not run. The run ended before this call began."
 
 
 def tool_context(run: RunContext, call: ToolCall, origin: str, feed: Feed) -> ToolContext:
-    """`origin` is the id of the run that made the call, which a resumed run inherits."""
     return ToolContext(
         run_id=run.run_id,
         agent=run.agent,
@@ -38,7 +37,7 @@ def tool_context(run: RunContext, call: ToolCall, origin: str, feed: Feed) -> To
         conversation=run.conversation,
         attempt=run.attempt,
         call_id=call.id,
-        idempotency_key=f"{origin}:{call.id}",
+        idempotency_key=idempotency_key(origin, call.id),
         progress=functools.partial(_report, feed, call.id),
     )
 
