@@ -56,7 +56,7 @@ class Requests:
         hashes, size = encode_once(new, _message_hash), sum(encode_once(new, message_size))
         self._hash.update(b"".join(hashes))
         self._seen, self._size = messages, self._size + size
-        rest = request_size(replace(request, messages=())) if request.tools or request.output_schema else 0
+        rest = request_size(replace(request, messages=()))
         return _request_blob(request, self._hash.hexdigest()), self._size + rest
 
 

@@ -55,10 +55,8 @@ class ProgramSettings(Settings):
         assigned = (re.fullmatch(r"(?:[\w-]+\.)*([\w-]+)=(.+)", word, re.DOTALL) for word in words)
         pairs += [(found[1], found[2].strip("\"'")) for found in assigned if found]
         for header in filter(None, (re.fullmatch(r"([\w-]+): *(\S.*)", word) for word in words)):
-            pairs += [
-                (header[1], header[2]),
-                (header[1], header[2].rpartition(" ")[2]),
-            ]  # As in "Bearer token".
+            token = header[2].rpartition(" ")[2]  # As in "Bearer token".
+            pairs += [(header[1], header[2]), (header[1], token)]
         return (value for name, value in (*pairs, *self.env.items()) if is_secret_name(name))
 
 

@@ -11,6 +11,7 @@ from agentkit.contracts.errors import AgentError
 from agentkit.contracts.jsonio import dump_json
 from agentkit.contracts.messages import File, Message, Part, Text, ToolCall, ToolResult
 from agentkit.contracts.redaction import safe_name
+from agentkit.contracts.stores import RECALLED
 
 if TYPE_CHECKING:
     from agentkit.contracts.runtimes import RunSpec
@@ -43,7 +44,7 @@ def prompt_text(
 
 
 def _is_recalled(message: Message) -> bool:
-    return message.role == "user" and message.text.startswith("[Long-term memory]\n")
+    return message.role == "user" and message.text.startswith(RECALLED)
 
 
 def _retold(message: Message) -> str:

@@ -9,6 +9,9 @@ from typing import Any, Literal, Protocol
 MemoryKind = Literal["summary", "fact", "preference"]
 SearchMode = Literal["keyword", "vector", "hybrid"]
 
+RECALLED = "[Long-term memory]\n"
+"""What the message for a recalled item begins with."""
+
 
 @dataclass(frozen=True, slots=True)
 class LogPage:

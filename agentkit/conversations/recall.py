@@ -13,7 +13,7 @@ from agentkit.contracts.context import RunContext, ToolContext
 from agentkit.contracts.errors import AgentError, EndRun, ToolError
 from agentkit.contracts.messages import Message
 from agentkit.contracts.settings import Count, Settings
-from agentkit.contracts.stores import MemoryKind, SearchMode
+from agentkit.contracts.stores import RECALLED, MemoryKind, SearchMode
 from agentkit.conversations.access import Access
 from agentkit.conversations.memory import KINDS, Memory, Scope
 
@@ -51,7 +51,7 @@ class Recall:
             else:
                 oldest_first = (await memory.list(limit=limit))[::-1]
                 items += sorted(oldest_first, key=lambda item: KINDS.index(item.kind))
-        return [Message("user", f"[Long-term memory]\n{item.content}", item.metadata) for item in items]
+        return [Message("user", f"{RECALLED}{item.content}", item.metadata) for item in items]
 
     def tools(self) -> list[Callable[..., Any]]:
         async def remember(content: str, run: ToolContext, kind: MemoryKind = "fact") -> str:

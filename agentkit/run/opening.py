@@ -87,7 +87,7 @@ def _inherit_bounds(state: RunState) -> None:
     stored, budget = state.keeper.recorder.transcript.runs[-1], state.budget
     if stored.tools is not None and state.request.options.get("tools") is None:
         state.offer({tool.name: tool for tool in state.tools if tool.name in stored.tools})
-    given = state.request.stored_form()["limits"] or {}
+    given = state.request.given_limits
     kept = {name: stored.limits[name] for name in BUDGETS if name in stored.limits and name not in given}
     models = state.agent.models
     try:

@@ -69,11 +69,17 @@ class RunRequest:
     decisions: tuple[RespondToApproval, ...]
     options: RunOptions
 
+    @property
+    def given_limits(self) -> dict[str, Any]:
+        """Those that the option `limits` names."""
+        given = self.options.get("limits") or {}
+        named = given.model_fields_set if isinstance(given, Limits) else given
+        return {name: getattr(self.limits, name) for name in named}
+
     def stored_form(self) -> dict[str, Any]:
         """What a resumed run inherits. It must not be able to do more than the one that it continues."""
-        tools, given = self.options.get("tools"), self.options.get("limits") or {}
-        named = given.model_fields_set if isinstance(given, Limits) else given
-        limits = {name: getattr(self.limits, name) for name in BUDGETS if name in named}
+        tools, given = self.options.get("tools"), self.given_limits
+        limits = {name: given[name] for name in BUDGETS if name in given}
         return {
             "history": self.history or None,
             "tools": None if tools is None else sorted(tools),

@@ -149,7 +149,7 @@ class Call:
                 self.state.admit = lambda: self._admit(post)
                 result = await self._converse()
                 post.answer(result)
-        await self._erase_spent_threads()
+        await self._erase(self.spent_threads)
         return result
 
     async def _await_turn(self, turn: contextlib.ExitStack) -> Sequence[StoredRun]:
@@ -200,10 +200,9 @@ class Call:
             except AgentError as error:
                 error.usage = self._budget.usage
                 if error.kind == "conflict" and await self._was_deleted():
-                    self.spent_threads = list(self.threads)
-                    await self._erase_spent_threads()
+                    await self._erase(self.threads)
                 elif error.kind == "approval_required":
-                    await self._erase_spent_threads()
+                    await self._erase(self.spent_threads)
                 raise
             successor, self.successor = self.successor, None
             if successor is None:
@@ -258,10 +257,10 @@ class Call:
             )
         return False
 
-    async def _erase_spent_threads(self) -> None:
-        while self.spent_threads:
+    async def _erase(self, threads: list[Thread]) -> None:
+        while threads:
             with contextlib.suppress(AgentError):
-                await self.spent_threads.pop().erase(self.office.registry)
+                await threads.pop().erase(self.office.registry)
 
     def _release(self) -> None:
         while self._held:

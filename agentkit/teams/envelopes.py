@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agentkit.contracts.messages import Message, Prompt
-from agentkit.contracts.settings import Limits
 from agentkit.run.state import RunState
 from agentkit.teams.members import Member
 from agentkit.teams.policy import Identity, Kind, Party
@@ -47,8 +46,7 @@ class Envelope:
 
     def with_tokens_left(self, giver: RunState) -> Envelope:
         """A limit on tokens that was given to the call, as an option or a command, covers both members."""
-        given = self.options.get("limits") or {}
-        limits = dict(given.model_dump(exclude_unset=True) if isinstance(given, Limits) else given)
+        limits = giver.request.given_limits
         total, is_option = giver.limits.tokens, "tokens" in limits
         if total is None or not (is_option or giver.budget.commanded or total != giver.agent.limits.tokens):
             return self

@@ -18,7 +18,7 @@ from agentkit.run.approvals import Approvals, Suspended
 from agentkit.teams.config import Role
 from agentkit.teams.delivery import Call, enclosing_calls
 from agentkit.teams.envelopes import Envelope
-from agentkit.teams.handoffs import Thread
+from agentkit.teams.handoffs import Thread, awaits_taker
 from agentkit.teams.members import Member, Registry, tool_name
 from agentkit.teams.policy import Kind
 from agentkit.teams.tree import CAPS
@@ -114,7 +114,7 @@ async def _delegate(caller: Call, member: Member, task: str, context: ToolContex
     thread = Thread(member, space, context.idempotency_key, stored, context.tenant, context.user)
     caller.threads.append(thread)
     earlier = await thread.runs() if state.continues else ()
-    if earlier and earlier[-1].status == "completed" and "handoff" not in earlier[-1].messages[-1].metadata:
+    if earlier and earlier[-1].status == "completed" and not awaits_taker(earlier[-1]):
         caller.spent_threads.append(thread)
         return earlier[-1].messages[-1].text
     resuming = bool(earlier) and earlier[-1].status != "completed"

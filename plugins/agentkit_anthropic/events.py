@@ -115,9 +115,7 @@ class EventReader:
             raise failure(
                 "invalid_output", "the model's reply did not keep to the schema", hint="Simplify the schema."
             )
-        if (
-            reason == "model_context_window_exceeded"
-        ):  # A larger allowance would not help; less history would.
+        if reason == "model_context_window_exceeded":  # Less history would help; a larger allowance not.
             raise failure("context_overflow")
         if reason == "pause_turn":
             raise failure(

@@ -3,10 +3,9 @@ import contextlib
 
 import pytest
 
-from agentkit import AgentBuilder, AgentError, Cancel, UpdateBudget, tool
+from agentkit import AgentBuilder, Cancel, UpdateBudget, tool
 from agentkit.testing import ScriptedModel
-
-call = ScriptedModel.call
+from tests.run.scenes import call, failure
 
 
 @tool(approval="ask")
@@ -16,12 +15,6 @@ def pay() -> str:
 
 def erase() -> str:
     return "erased"
-
-
-async def failure(run):
-    with pytest.raises(AgentError) as caught:
-        await run
-    return caught.value
 
 
 def approve(agent, error, **options):

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from agentkit import AgentBuilder, AgentError, Message, ModelResponse, Usage
+from agentkit import AgentBuilder, AgentError, Delta, Message, ModelResponse, Usage
 from agentkit.testing import ScriptedModel
 
 call = ScriptedModel.call
@@ -42,6 +42,14 @@ async def settle():
 async def ping() -> str:
     """Answer at once."""
     return "pong"
+
+
+class Breaking:
+    name = "breaking"
+
+    async def complete(self, request, emit):
+        emit(Delta("Half"))
+        raise AgentError("integration", detail="transport_failure")
 
 
 class Gate:

@@ -7,7 +7,7 @@ import pytest
 
 from agentkit import AgentBuilder, AgentError, Delta
 from agentkit.testing import ScriptedModel
-from tests.run.scenes import build, call, failure, over_wire, said, settle
+from tests.run.scenes import Breaking, build, call, failure, over_wire, said, settle
 from tests.support.chat_server import ChatServer, Failure
 
 
@@ -96,13 +96,6 @@ async def test_a_tool_is_never_retried_nor_repeated_with_a_later_call():
 
 
 async def test_a_run_without_deltas_may_try_again_after_text():
-    class Breaking:
-        name = "breaking"
-
-        async def complete(self, request, emit):
-            emit(Delta("Half"))
-            raise AgentError("integration", detail="transport_failure")
-
     builder = AgentBuilder().with_model(Breaking(), fallback=[ScriptedModel("Whole.")])
     async with builder.build() as agent, agent.start("Go", deltas=False) as run:
         assert [event.type async for event in run] == ["started", "message", "message", "stopped"]

@@ -6,10 +6,11 @@ import sys
 
 import pytest
 
-from agentkit import AgentBuilder, AgentError, Cancel, Delta, InjectMessage, ToolCall, tool
+from agentkit import AgentBuilder, Cancel, InjectMessage, ToolCall, tool
 from agentkit.testing import ScriptedModel
 from agentkit_temporal import connect, serve
 from tests.control.scenes import first
+from tests.run.scenes import Breaking
 from tests.support.components import failure
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("temporal")]
@@ -106,13 +107,6 @@ async def test_a_run_that_takes_no_commands_is_cancelled_all_the_same(builder, f
 
 
 async def test_a_reply_that_breaks_off_goes_to_the_fallback(builder, fleet):
-    class Breaking:
-        name = "breaking"
-
-        async def complete(self, request, emit):
-            emit(Delta("Half"))
-            raise AgentError("integration", detail="transport_failure")
-
     async with served(builder.with_model(Breaking(), fallback=[ScriptedModel("Whole.")]), fleet) as client:
         assert (await (await client.submit("Hi.")).result()).output == "Whole."
 
