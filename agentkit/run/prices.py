@@ -6,17 +6,13 @@ import contextlib
 import functools
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from agentkit.contracts.settings import Price
 from agentkit.contracts.usage import Usage
 
 Pricer = Callable[[Usage], float | None]
-
-# Dollars for each unit that the table lacks. Source: https://developers.openai.com/api/docs/pricing
-_FEES = {"containers": 0.03}
-# Nor does it price Claude's searches on Vertex AI. They cost what they do at Anthropic.
-_FEES_OF_CLAUDE_AT_GOOGLE = _FEES | {"web_searches": 0.01}
 
 
 def pricer(name: str, vendor: str | None, prices: Mapping[str, Price]) -> Pricer:
@@ -59,6 +55,18 @@ def _row(vendor: str | None, model: str) -> Any:
         return None
 
 
+@functools.lru_cache(maxsize=256)
+def _fees(vendor: str | None, model: str) -> Mapping[str, float]:
+    """The dollars for each unit that the table lacks."""
+    import tomllib
+
+    from agentkit.authoring.families import family_of
+
+    rows = tomllib.loads(Path(__file__).with_name("fees.toml").read_text("utf-8"))["fee"]
+    facts = {"vendor": vendor, "maker": family_of(model).maker}
+    return {row["unit"]: row["dollars"] for row in rows if row.get("when", {}).items() <= facts.items()}
+
+
 def _by_own_price(price: Price, usage: Usage) -> float:
     read, written = (price.input if each is None else each for each in (price.cached, price.cache_write))
     fresh = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
@@ -73,7 +81,7 @@ def by_table(vendor: str | None, model: str, at: datetime, usage: Usage) -> floa
         "cache_read_tokens": usage.cached_tokens,
         "cache_write_tokens": usage.cache_write_tokens,
     }
-    fees = _FEES_OF_CLAUDE_AT_GOOGLE if vendor == "google" and "claude" in model else _FEES
+    fees = _fees(vendor, model) if usage.units else {}
     units: dict[str, dict[str, int]] = {"": {}}
     for name, count in usage.units.items():
         owner, _, unit = name.rpartition("/")

@@ -50,7 +50,11 @@ async def test_own_prices_come_before_the_table(key):
 
 async def test_claude_s_searches_cost_as_much_on_vertex_ai_as_at_anthropic():
     usage = {"input_tokens": 1000, "units": {"web_searches": 3}}
-    for name in ("google:claude-sonnet-4-5@20250929", "anthropic:claude-sonnet-4-5"):
+    for name in (
+        "google:claude-sonnet-4-5@20250929",
+        "google:Claude-Sonnet-4-5",
+        "anthropic:claude-sonnet-4-5",
+    ):
         assert await cost_of(name, **usage) == pytest.approx(0.003 + 0.03)
 
 
