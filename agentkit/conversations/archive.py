@@ -43,8 +43,8 @@ class SavedRun:
     `status` is `running` (also after a crash), or the reason why it stopped. `unread` are injected messages that
     the model has yet to be sent, and `pending` the calls that await approval.
 
-    `at` is when it began, and `usage` what it has used through all its resumptions. `audit` is the journal of the
-    last of those that has ended.
+    `at` is when it began, `updated_at` when it last changed, and `usage` what it has used through all its
+    resumptions. `audit` is the journal of the last of those that has ended.
     """
 
     id: str
@@ -53,6 +53,7 @@ class SavedRun:
     unread: tuple[Message, ...] = field(repr=False)
     pending: tuple[ToolCall, ...] = field(repr=False)
     at: datetime = field(default=datetime.fromtimestamp(0, UTC), repr=False)
+    updated_at: datetime = field(default=datetime.fromtimestamp(0, UTC), repr=False, compare=False)
     usage: Usage = field(default_factory=Usage, repr=False)
     audit: AuditRef | None = field(default=None, repr=False)
 
@@ -221,6 +222,7 @@ class Conversations:
                 unread=tuple(run.unread),
                 pending=tuple(run.pending()),
                 at=datetime.fromtimestamp(run.at, UTC),
+                updated_at=datetime.fromtimestamp(run.updated_at, UTC),
                 usage=self._usage(run.receipts),
                 audit=run.audit,
             )

@@ -94,6 +94,7 @@ class StoredRun:
     weight: int = 0
     out_of_window: bool = False
     at: float = 0.0
+    updated_at: float = 0.0
     abandoned: bool = False
     audit: AuditRef | None = None
     spent: list[Usage | dict[str, Any]] = field(default_factory=list)
@@ -219,6 +220,7 @@ class Transcript:
             self._continue(self.runs[-1], entry)
         self.weight += (weight := _weight(raw))
         self.runs[-1].weight += weight
+        self.runs[-1].updated_at = entry.get("at", 0.0)
 
     def _rewind(self, before: str | None, status: str) -> None:
         if self.window:

@@ -42,7 +42,7 @@ WORKING = Outcome(status="working")
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """A task, as far as it has come. `at` is when it last changed, or when it began if another has followed it."""
+    """A task, as far as it has come. `at` is when it last changed."""
 
     id: str
     outcome: Outcome = WORKING
@@ -94,24 +94,18 @@ class Tasks:
 
     async def within(self, context: str) -> list[Task]:
         """The tasks of a conversation, the newest first."""
-        # The time is read first, so that no task has the time of a change that it lacks.
-        changed = await self._changed(context)
         is_live = await self._runs.is_live(self._caller, context)
         stored = await self._conversations.runs(context, **self._caller.owner)
         last_runs = {id: run for run in stored if (id := client_id_of(run)) and Task(id).context == context}
         tasks = []
         for id, run in reversed(last_runs.items()):
             outcome = await self._outcome(Task(id), run, is_last=run is stored[-1], is_live=is_live)
-            at = changed if changed and run is stored[-1] else run.at
-            tasks.append(Task(id, outcome, run.messages[0].text, at))
+            tasks.append(Task(id, outcome, run.messages[0].text, run.updated_at))
         return tasks
 
     async def stream(self, task: Task) -> Stream | None:
         """The task's current or last stream. It has none once a later task is accepted, stored or not."""
-        if not (first := await self._runs.repeated(self._caller, task.context, task.id)):
-            return await self._runs.find(self._caller, task.context)  # Its key is too old to be known.
-        streams = await self._runs.since(self._caller, task.context, first.run_id)
-        return streams[-1] if streams and streams[0].run_id == first.run_id else None
+        return await self._runs.find(self._caller, task.context, key=task.id)
 
     async def ended(self, task: Task, stream: Stream) -> Task:
         """Wait until the task stops. Its time is the store's, so that all who follow it are told the same."""

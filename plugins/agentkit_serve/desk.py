@@ -5,7 +5,7 @@ It is what keeps two servers from working on one conversation, and it is erased 
 
 from __future__ import annotations
 
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from agentkit import Conversations, StateStore
 from agentkit_serve.callers import Owner
@@ -46,6 +46,12 @@ class Desk(Log):
             if not claim.get("resumes"):
                 break
         return []
+
+    async def has_moved_on(self, key: str) -> bool:
+        """Whether another run has begun since the claim with this key. A key that is too old is not known."""
+        await self.read_back(lambda records: self.claim_for(key) or len(records) >= _KEYS_KEPT)
+        later = takewhile(lambda each: each.get("key") != key, self._claims())
+        return bool(self.claim_for(key)) and not all(each.get("resumes") for each in later)
 
     def claim_for(self, key: str) -> Record | None:
         return next((each for each in self._claims() if each.get("key") == key), None)

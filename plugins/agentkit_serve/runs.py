@@ -148,12 +148,19 @@ class Runs:
         """Whether the caller may decide on a call of their own run. If not, it waits in the approvers' inbox."""
         return self.approvals.may_decide(caller, caller.user, waiting)
 
-    async def find(self, caller: Caller, conversation: str) -> Stream | None:
-        """Return the conversation's current or last run, whichever server has it."""
+    async def find(self, caller: Caller, conversation: str, *, key: str | None = None) -> Stream | None:
+        """Return the conversation's current or last run, whichever server has it.
+
+        With an idempotency `key`, return None if another run has begun since the request that had it.
+        """
         desk = self.desk(caller, conversation)
-        if job := self.workshop.job_at(desk.key):
+        if key:
+            if await desk.has_moved_on(digest(key)):
+                return None
+        elif job := self.workshop.job_at(desk.key):
             return job.stream
-        await desk.load()
+        else:
+            await desk.load()
         return (
             self._claims.stream_of(desk.claim, desk)
             if desk.claim and not desk.find("hidden", desk.claim["stream"])

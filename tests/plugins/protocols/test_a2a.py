@@ -14,6 +14,8 @@ from pydantic import BaseModel
 
 from agentkit import AgentBuilder, AgentError, File, Message, ToolCall
 from agentkit.testing import ScriptedModel
+from agentkit_protocols.a2a_tasks import Task, Tasks
+from agentkit_serve import Caller
 from tests.plugins.protocols.scenes import stored_texts, team_around
 from tests.plugins.serve.scenes import Shop, events, serving
 from tests.support.stores import RiggedStore
@@ -247,6 +249,34 @@ async def test_tasks_of_one_context_are_one_conversation(streaming):
         assert [task.id for task in (*page.tasks, *rest.tasks)] == [second["id"], first["id"]]
         with pytest.raises(errors.UnsupportedOperationError, match="waits for nothing"):
             await send(client, "three", taskId=first["id"])
+
+
+async def test_a_task_keeps_its_time_and_its_page_when_another_follows_it():
+    async with serving(Shop().builder) as server, connect(server) as client:
+        waiting, other = await send(client, "refund"), await send(client, "one")
+        done = await send(client, "yes", taskId=waiting["id"])
+        page = await client.list_tasks(types.ListTasksRequest(page_size=1))
+        await send(client, "two", contextId=done["contextId"])
+        await send(client, "three", contextId=other["contextId"])
+        rest = await client.list_tasks(types.ListTasksRequest(page_token=page.next_page_token))
+        assert [task.id for task in (*page.tasks, *rest.tasks)] == [done["id"], other["id"]]
+        assert (await get(client, done))["status"] == done["status"]
+
+
+async def test_a_task_s_stream_is_found_with_one_look_at_the_desk():
+    async def read(true, key, **options):
+        looks.extend([key] if key.startswith("x/") and options["start"] > 2**50 else [])
+        return await true(key, **options)
+
+    shop, store, looks = Shop(), RiggedStore(), []
+    async with serving(shop.builder.with_store(store)) as server, connect(server) as client:
+        task = await send(client, "refund")
+        await send(client, "yes", taskId=task["id"])
+        runs, caller = server.app.runs, Caller("ada", tenant="acme")
+        last = await runs.find(caller, task["contextId"])
+        store.rig["read"] = read
+        stream = await Tasks(runs, caller).stream(Task(task["id"]))
+        assert (stream.run_id, len(looks)) == (last.run_id, 1)
 
 
 @both_ways
