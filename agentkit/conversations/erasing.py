@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from typing import Any
@@ -11,8 +10,9 @@ from agentkit.contracts.context import idempotency_key
 from agentkit.contracts.errors import AgentError, combine
 from agentkit.conversations.access import Access
 from agentkit.conversations.attachments import erase_attached
+from agentkit.conversations.entries import encode
 from agentkit.conversations.index import Index
-from agentkit.conversations.keys import about_key, check_ids, digest, prefix
+from agentkit.conversations.keys import about_key, check_ids, deletion_key, digest, prefix
 from agentkit.conversations.logs import Logs
 from agentkit.conversations.transcript import StoredRun, Transcript
 
@@ -33,17 +33,21 @@ async def erase(logs: Logs, key: str, stores: Sequence[Logs], operation: str, id
         return await logs.delete(key, operation)
     if not await logs.end(key, operation):  # A run that begins it now comes after this.
         return None
-    # First, so that no failure leaves it listed; and last, for a run that has used it meanwhile.
-    with contextlib.suppress(AgentError):
-        await _unlist(logs, key, id, operation)
+    await _mark(logs, key, operation)
     await logs.delete(key, operation)
     await logs.delete(about_key(key), operation)
-    await _unlist(logs, key, id, operation)
-
-
-async def _unlist(logs: Logs, key: str, id: str, operation: str) -> None:
     await (index := Index.of(logs, key)).discard(id)
     await index.remove([id], operation)
+
+
+async def _mark(logs: Logs, key: str, operation: str) -> None:
+    """Have lists doubt the index about a conversation, since its deletion may stop before the index is mended."""
+    mark = deletion_key(key)
+    try:
+        await logs.store.call(operation, "append", mark, [encode({"type": "deleted"}, mark, 0)], expected=0)
+    except AgentError as exc:
+        if exc.kind != "conflict":  # It was marked before.
+            raise
 
 
 async def _delegations(logs: Logs, key: str, operation: str) -> set[str]:
@@ -86,9 +90,10 @@ async def forget_user(
         for key in [key for key in logs.indexes if key.startswith(prefix("i", tenant, user))]:
             await Index.of(logs, key).discard()
         # Conversations, their titles and indexes, the mailboxes of teams, and the logs of plugins.
-        # Indexes go first and last, as they do when one conversation is erased.
-        for space in ("i", "c", "a", "i", "b", "x"):
+        for space in ("c", "a", "i", "b", "x"):
             for key in await attempt(logs.keys(prefix(space, tenant, user), "forget")) or ():
+                if space == "c":
+                    await attempt(_mark(logs, key, "forget"))
                 await attempt(logs.delete(key, "forget"))
     for memory in memories:
         await attempt(memory.call("forget", "erase", prefix("m", tenant, user)))

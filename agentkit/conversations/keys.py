@@ -35,6 +35,12 @@ def about_key(conversation_key: str) -> str:
     return f"a{conversation_key[1:]}"
 
 
+def deletion_key(conversation_key: str) -> str:
+    """This log lies beside the index once a deletion of the conversation has begun, so a list of keys tells that."""
+    space, _, name = conversation_key.rpartition("/")
+    return f"i{space[1:]}/deleted/{name}"
+
+
 def memory_namespace(tenant: str | None, user: str, agent: str | None) -> str:
     """With no agent, it is the scope `user`."""
     return prefix("m", tenant, user) + digest(agent)

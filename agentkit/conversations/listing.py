@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 import json
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -14,7 +15,7 @@ from typing import Any, TypeVar
 from agentkit.contracts.errors import AgentError
 from agentkit.conversations.entries import Entry
 from agentkit.conversations.index import Contents, Index, Use
-from agentkit.conversations.keys import about_key, digest
+from agentkit.conversations.keys import about_key, deletion_key, digest
 from agentkit.conversations.logs import Logs
 from agentkit.conversations.values import Values
 from agentkit.hosting.ownership import together
@@ -50,7 +51,20 @@ class SavedConversation:
 async def all_ids(logs: Logs, space: str) -> list[str]:
     """Return all ids, the one used last first. Any that a crash kept out of the index is found and added."""
     contents, present = await _reconciled(logs, space, strict=True)
-    return [id for _, id in contents.newest_first() if id in present]
+    ids = [id for _, id in contents.newest_first() if id in present]
+    marked = set(await logs.keys(deletion_key(space), OPERATION))
+
+    async def is_gone(id: str) -> bool:
+        try:
+            return not await last_step(logs, space + digest(id))
+        except AgentError as exc:
+            if exc.detail != "corrupt_state":
+                raise
+            return False
+
+    doubtful = [id for id in ids if deletion_key(space) + digest(id) in marked]
+    gone = set(itertools.compress(doubtful, await _each(is_gone, doubtful)))
+    return [id for id in ids if id not in gone]
 
 
 async def page(logs: Logs, space: str, limit: int, after: Use | None) -> list[SavedConversation]:

@@ -156,6 +156,34 @@ async def test_agents_that_write_list_and_delete_at_once_lose_nothing():
 
 
 @pytest.mark.parametrize("how", ["delete", "forget"])
+@pytest.mark.parametrize("cancelled", [True, False])
+async def test_an_erasure_that_stops_halfway_leaves_no_id_in_the_list(how, cancelled):
+    async def used_meanwhile(append, key, entries, **options):
+        if key.startswith("c/"):
+            del store.rig["append"]
+            await other.run("again", conversation="c", user="u")
+            store.rig["truncate"] = gate.hold if cancelled else fail
+            store.index_rig["append"] = fail
+        await append(key, entries, **options)
+
+    store, gate = RiggedStore(), Gate()
+    async with on(store).build() as agent, on(store.true).build() as other:
+        await agent.run("hi", conversation="c", user="u")
+        store.rig["append"] = used_meanwhile
+        erasing = asyncio.create_task(
+            agent.forget(user="u") if how == "forget" else agent.conversations.delete("c", user="u")
+        )
+        if cancelled:
+            await gate.reached.wait()
+            erasing.cancel()
+        await asyncio.gather(erasing, return_exceptions=True)
+        assert await other.conversations.runs("c", user="u") == []
+        assert await other.conversations.list(user="u") == []
+        await other.run("anew", conversation="c", user="u")
+        assert await other.conversations.list(user="u") == ["c"]
+
+
+@pytest.mark.parametrize("how", ["delete", "forget"])
 async def test_titles_and_the_index_are_erased_with_their_conversation(how):
     store = InMemoryStore()
     async with on(store).build() as agent:

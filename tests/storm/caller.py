@@ -17,7 +17,6 @@ class Caller:
         self.world, self.rng = world, world.weather.rng
         self.agents, self.tasks, self.results, self.errors, self.feeds = [], [], [], [], []
         self.conversations, self.deleted = list(CONVERSATIONS), set()
-        self.cut_short = []  # The conversations whose deletion has not returned.
         self.seen = collections.Counter()
 
     async def play(self):
@@ -99,9 +98,7 @@ class Caller:
         await agent.memory(user=USER).write("Likes tea.")
         await agent.conversations.list(user=USER)
         self.deleted.add(conversation)
-        self.cut_short.append(conversation)
         await agent.conversations.delete(conversation, user=USER)
-        self.cut_short.remove(conversation)
 
     async def steer(self):
         conversation, injected = self.rng.choice([*CONVERSATIONS, None]), []

@@ -94,9 +94,7 @@ async def check_conversations(world, caller):
         for conversation in await agent.conversations.list(user=USER):
             ids = {"conversation": conversation, "user": USER}
             world.outlets += [repr(each.to_dict()) for each in await agent.conversations.read(**ids)]
-            runs = await agent.conversations.runs(**ids)
-            assert runs or conversation in caller.cut_short
-            if runs and (last := runs[-1]).status == "suspended":
+            if (last := (await agent.conversations.runs(**ids))[-1]).status == "suspended":
                 refusals = {call.id: False for call in last.pending}
                 await agent.resume(decisions=refusals, limits={"tokens": None}, **ids)
 
