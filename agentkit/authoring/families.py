@@ -1,23 +1,21 @@
-"""A family is a group of models that take the same requests. This module finds a model's, in families.toml."""
+"""A family is a group of models that take the same requests. This module finds a model's, in the family table."""
 
 from __future__ import annotations
 
 import fnmatch
-import functools
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
+from agentkit.authoring.family_table import GROUPS, Row
 from agentkit.contracts.settings import Count, Positive, Real, Settings
 
 Effort = Literal["none", "minimal", "low", "default", "medium", "high"]
 
 _RANKS = {"none": 0, "minimal": 1, "low": 2, "default": 2, "medium": 3, "high": 4}
 _VERSION = r"(?P<major>\d)(?:[-.](?P<minor>\d{1,2}))?(?!\d)"
-_ABOUT_THE_ROW = ("match", "since", "host", "source")
 
 
 class Family(Settings):
@@ -97,25 +95,17 @@ def family_of(model: str, overrides: Mapping[str, Family] = {}, *, host: str | N
             own |= row.model_dump(exclude_unset=True)
     name = (own.get("like") or model).lower()
     facts: dict[str, Any] = {}
-    for each in _rows():
-        if each.get("host", host) == host and _fits(each, name):
-            facts |= {key: value for key, value in each.items() if key not in _ABOUT_THE_ROW}
-    if "efforts" in facts:
-        facts["efforts"] = tuple(facts["efforts"])
+    for group, rows in GROUPS.items():
+        for row in rows if re.search(group, name) else ():
+            if row.host in (None, host) and _fits(row, name):
+                facts |= row.facts
     return Family.model_construct(**facts | own)
 
 
-def _fits(row: Mapping[str, Any], name: str) -> bool:
+def _fits(row: Row, name: str) -> bool:
     """A name that matches with no version, such as an alias for the latest, counts as new."""
-    if not (found := re.search(row["match"].replace("{v}", _VERSION), name)):
+    if not (found := re.search(row.match.replace("{v}", _VERSION), name)):
         return False
-    if "since" not in row or found["major"] is None:
+    if row.since is None or found["major"] is None:
         return True
-    return [int(found["major"]), int(found["minor"] or 0)] >= [*map(int, row["since"].split("."))]
-
-
-@functools.cache
-def _rows() -> list[dict[str, Any]]:
-    import tomllib
-
-    return list(tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))["family"])
+    return [int(found["major"]), int(found["minor"] or 0)] >= [*map(int, row.since.split("."))]

@@ -2,14 +2,13 @@
 
 import json
 import re
-import tomllib
-from importlib.resources import files
 
 import pytest
 from pydantic import BaseModel, create_model
 
 from agentkit import AgentBuilder, AgentError, File, Message, ModelSettings, Tool, ToolCall, ToolResult
 from agentkit.authoring import Family, family_of
+from agentkit.authoring.family_table import GROUPS
 from tests.plugins.anthropic import wire as claude
 from tests.plugins.gemini import wire as gemini
 from tests.plugins.ollama import wire as ollama
@@ -69,9 +68,21 @@ def tool_with(schema, calls=None):
 
 
 def test_each_row_is_valid_and_names_its_source():
-    for row in tomllib.loads(files("agentkit.authoring").joinpath("families.toml").read_text())["family"]:
-        assert row.pop("source")
-        Family(**{key: value for key, value in row.items() if key not in ("match", "since", "host")})
+    for rows in GROUPS.values():
+        for row in rows:
+            assert row.source
+            assert Family(**row.facts).model_dump(exclude_unset=True) == row.facts
+
+
+def test_no_row_is_hidden_by_its_group():
+    for group, rows in GROUPS.items():
+        for row in rows:
+            # Each of the row's outermost alternatives must spell out a word of the group's.
+            outermost = row.match
+            while "(" in outermost:
+                outermost = re.sub(r"\([^()]*\)", " ", outermost)
+            for choice in outermost.replace("[1-9]", "1").split("|"):
+                assert re.search(group, choice), row.match
 
 
 @pytest.mark.parametrize(
