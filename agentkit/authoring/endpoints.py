@@ -1,7 +1,5 @@
 """This module decides where a provider's requests go, and which credentials may go with them."""
 
-from __future__ import annotations
-
 import base64
 import inspect
 import re

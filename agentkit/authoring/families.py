@@ -1,7 +1,5 @@
 """A family is a group of models that take the same requests. This module finds a model's, in the family table."""
 
-from __future__ import annotations
-
 import fnmatch
 import re
 from collections.abc import Mapping

@@ -103,7 +103,7 @@ class AgentBuilder(Generic[T]):
         """The first usable candidate becomes the model. `settings` are those of `ModelSettings`."""
         flat = _flatten(candidates)
         self._set("model", flat[0] if len(flat) == 1 and flat[0] is not None else flat)
-        self._set("fallback", fallback)._set("model_settings", settings)
+        self._set("fallback", fallback)._set("model_settings", settings or None)
         self._config.hand_over_models(owned=owned)
         return self
 

@@ -3,8 +3,6 @@
 `build()` checks their values.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta

@@ -1,12 +1,10 @@
 """This module defines the base of every settings schema, and the schemas of limits and model settings."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import BeforeValidator, Field, WithJsonSchema
@@ -165,7 +163,7 @@ class HostedTool(Settings):
     options: dict[str, Any] = Field(default_factory=dict, description="The service's own fields of the tool.")
 
     @pydantic.model_validator(mode="after")
-    def _check_domains(self) -> HostedTool:
+    def _check_domains(self) -> Self:
         if self.domains and self.type != "web_search":
             raise PydanticCustomError("domains", "only web_search takes domains")
         return self
