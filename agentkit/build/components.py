@@ -1,12 +1,10 @@
 """This module turns the entries of a config into components that are ready to open."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentkit.authoring.variables import open_with
 from agentkit.config.agent import TOOLSET_OPTIONS, AgentConfig, ComponentConfig, Given
@@ -20,8 +18,7 @@ from agentkit.hosting.ownership import Owner, take
 from agentkit.hosting.plugins import Plugin, check_plugin, import_in_time, load_plugin_in_time
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Planned:
+class Planned(NamedTuple):
     """A component that is checked and not yet open.
 
     `target` is the given object or the plugin, for what can be read off it before it opens.

@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pydantic import Field
-
 from agentkit.build.components import Planner, access_to, claim_objects
 from agentkit.build.models import NAME_HINT, Models, implied_provider, split_name
 from agentkit.config.agent import TOOLSET_OPTIONS, AgentConfig, ComponentConfig, Given
@@ -21,7 +19,7 @@ from agentkit.hosting.components import Component, is_context_manager, lacking
 from agentkit.hosting.discovery import installed
 from agentkit.hosting.ownership import Owner
 from agentkit.run.output import Output, OutputCheck, output_of
-from agentkit.tools.catalog import ToolsetOptions, ToolSource, merge, missing, usable_tool
+from agentkit.tools.catalog import ToolSource, merge, missing, usable_tool
 from agentkit.tools.functions import as_tool
 
 if TYPE_CHECKING:
@@ -34,12 +32,6 @@ _POLICIES = ("allow", "deny", "ask")
 # A schema takes milliseconds to build, so what was not given is not validated.
 _DEFAULT_LIMITS = Limits.model_construct()
 _ALL_HISTORY = HistorySettings.model_construct()
-
-
-class _Selection(Settings):
-    """The schema of the key `tool_selection`."""
-
-    tool_selection: tuple[str, ...] | None = Field(default=None)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -243,11 +235,12 @@ class Checker:
         all_known = len(self._problems) == known and not self._config.of_kind("toolset")
         tools = merge(plan.own_tools, self._problems)
         given = self._config.get("tool_selection")
-        words = {"tool_selection": given.value}
-        if given.value is not None and (
-            valid := validate(_Selection, words, given.source, given.path[:-1], self._problems)
-        ):
-            plan.selection = valid.tool_selection
+        if given.value is not None:
+            from agentkit.tools.options import Selection
+
+            words = {"tool_selection": given.value}
+            if valid := validate(Selection, words, given.source, given.path[:-1], self._problems):
+                plan.selection = valid.tool_selection
         if all_known:
             self._problems += missing(plan.selection or (), tools, "tool_selection")
 
@@ -257,6 +250,8 @@ class Checker:
             return
         planned = await self._planner.plan(config, self._problems)
         if config.kind == "toolset":
+            from agentkit.tools.options import ToolsetOptions
+
             at = config.words
             words = {name: at.value[name] for name in TOOLSET_OPTIONS if at.value.get(name) is not None}
             words["approval"] = await self._policy(

@@ -23,7 +23,7 @@ from agentkit.contracts.errors import did_you_mean
 from agentkit.contracts.hooks import GROUPS
 from agentkit.hosting.discovery import installed
 from agentkit.hosting.inventory import Installed, inventory
-from agentkit.tools.catalog import ToolsetOptions
+from agentkit.tools.options import ToolsetOptions
 
 _TYPE_NAMES = {
     "str": "text",

@@ -18,7 +18,7 @@ from agentkit.conversations.window import HistorySettings
 from agentkit.hosting.inventory import inventory
 from agentkit.teams.config import BusSettings, Role, TeamLimits
 from agentkit.teams.files import AS_FOR_AN_AGENT, EFFECTS, EVERYTHING, KINDS, PARTIES, WHOLESALE
-from agentkit.tools.catalog import ToolsetOptions
+from agentkit.tools.options import ToolsetOptions
 
 Json = dict[str, Any]
 

@@ -1,14 +1,11 @@
 """This module loads one plugin, and checks its hook before anything depends on it."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import sys
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pluggy
 import pydantic
@@ -25,8 +22,7 @@ from agentkit.hosting.discovery import Entry, find_entry
 _DECORATE = "Make the hook an async generator under @agentkit.hookimpl and @contextlib.asynccontextmanager."
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Plugin:
+class Plugin(NamedTuple):
     """A plugin is a module or object whose hook is sound. `schema` is the annotation of its `settings`."""
 
     name: str

@@ -9,15 +9,11 @@ import math
 import operator
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Annotated, Any, Literal
-
-import pydantic
-from pydantic import Field
+from typing import TYPE_CHECKING, Any
 
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, classify, combine, did_you_mean
 from agentkit.contracts.redaction import safe_name
-from agentkit.contracts.settings import Settings
 from agentkit.contracts.tools import Tool
 from agentkit.hosting.components import Component
 from agentkit.hosting.tasks import must_pass
@@ -25,25 +21,11 @@ from agentkit.tools.functions import as_tool
 from agentkit.tools.policies import stricter
 from agentkit.tools.schemas import CHECK, with_checked_arguments
 
+if TYPE_CHECKING:
+    from agentkit.tools.options import ToolsetOptions
+
 _log = logging.getLogger("agentkit")
 _SAFE = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-
-Policy = Annotated[
-    Literal["allow", "deny", "ask"] | None,
-    pydantic.WrapValidator(lambda value, check: value if callable(value) else check(value)),
-]
-
-
-class ToolsetOptions(Settings):
-    """These are the options that every toolset takes, whatever its plugin."""
-
-    prefix: str | None = Field(default=None, description='Put before each name: "gh" gives gh_search.')
-    include: tuple[str, ...] | None = Field(
-        default=None, description="Offer only these tools: names or globs."
-    )
-    exclude: tuple[str, ...] = Field(default=(), description="Never offer these tools: names or globs.")
-    optional: bool = Field(default=False, description="If it fails, log that and go on without it.")
-    approval: Policy = Field(default=None, description="The approval policy of its tools.")
 
 
 def safe_tool_name(name: str) -> str:

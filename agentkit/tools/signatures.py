@@ -1,15 +1,12 @@
 """This module turns a function's parameters into a JSON Schema, with the validator that goes with it."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import re
 import types
 import typing
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import pydantic
 from pydantic.fields import FieldInfo
@@ -33,8 +30,7 @@ _Validate = Callable[[dict[str, Any]], dict[str, Any]]
 _Form = tuple[dict[str, Any], _Validate, Callable[[], dict[str, Any]]]
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Signature:
+class Signature(NamedTuple):
     """A signature is a function's parameters as a tool has them.
 
     `validate` turns a call's arguments into the function's, or raises pydantic's `ValidationError`.
