@@ -44,7 +44,9 @@ class Family(Settings):
         default=True, description="Whether a user may speak after a tool's result."
     )
     forced_tools: bool = Field(default=True, description="Whether it can be made to call a tool.")
-    chat_tools: bool = Field(default=True, description="Whether it takes tools over Chat Completions.")
+    chat_tools: bool = Field(
+        default=True, description="Whether it takes tools over Chat Completions while it reasons."
+    )
     output_schema: bool = Field(default=False, description="Whether it takes a schema over the Messages API.")
     schema_with_tools: bool = Field(
         default=False, description="Whether it takes a schema beside tools over Gemini's API."
@@ -88,9 +90,9 @@ def family_of(model: str, overrides: Mapping[str, Family] = {}, *, host: str | N
     `overrides` is the provider's setting `families`, whose keys are names or globs.
     """
     own: dict[str, Any] = {}
-    for pattern, row in overrides.items():
+    for pattern, given in overrides.items():
         if pattern == model or fnmatch.fnmatchcase(model.lower(), pattern.lower()):
-            own |= row.model_dump(exclude_unset=True)
+            own |= given.model_dump(exclude_unset=True)
     name = (own.get("like") or model).lower()
     facts: dict[str, Any] = {}
     for group, rows in GROUPS.items():

@@ -54,8 +54,8 @@ GROUPS = {
         _row("(?<![a-z])gpt-{v}", f"{_PYDANTIC_AI}, profiles/openai.py", since="5.5", reasons=True),
         _row(
             "(?<![a-z])gpt-{v}",
-            "https://github.com/BerriAI/litellm/pull/34569",
-            since="5.6",
+            "https://github.com/openai/openai-openapi/issues/541; https://github.com/BerriAI/litellm/pull/34569",
+            since="5.4",
             chat_tools=False,
         ),
         _row(

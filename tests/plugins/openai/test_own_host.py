@@ -42,6 +42,19 @@ async def test_the_host_chooses_the_defaults(url, api, vendor, together):
     assert (model.api, model.vendor, model.schema_with_tools) == (api, vendor, together)
 
 
+@pytest.mark.parametrize(
+    ("name", "api"),
+    [
+        ("gpt-5.2", "chat"),
+        ("gpt-5.4-mini", "responses"),
+        ("gpt-5.5", "responses"),
+        ("gpt-5.6", "responses"),
+    ],
+)
+async def test_on_azure_a_model_that_cannot_reason_with_tools_over_chat_uses_responses(name, api):
+    assert (await closed_model(name, base_url="https://mine.openai.azure.com/openai/v1")).api == api
+
+
 @pytest.mark.parametrize(("name", "reasons"), [("gpt-5", True), ("gpt-4.1", False)])
 async def test_responses_stores_nothing_and_gets_the_least_allowance_that_it_takes(name, reasons):
     model = await closed_model(name)
