@@ -86,7 +86,8 @@ class Place:
 
     async def erase(self, registry: Registry) -> None:
         if key := self.key:
-            await erase(self.member.agent._parts.logs, key, registry.stores(), "run", self.id)
+            listed_as = None if self.space.endswith("/delegated") else self.id
+            await erase(self.member.agent._parts.logs, key, registry.stores(), "run", listed_as)
 
 
 def holder(runs: Sequence[StoredRun], registry: Registry) -> tuple[Identity, Member] | None:

@@ -83,6 +83,7 @@ async def test_a_deep_approval_is_resumed_by_a_new_team_step_by_step(conversatio
         assert (await failure(team.ask("a", None, decisions={second.id: True}, **ids))).kind == "conflict"
         await team.conversations("a").delete(error.conversation, user="u")
     assert {entry["type"] for entry in await store.entries()} == {"deleted"}
+    assert len([key for key in await store.keys("i/") if "/deleted/" in key]) == 1  # None for a delegate.
 
 
 async def test_a_delegate_may_use_another_runtime_and_ask_for_approval():
