@@ -111,14 +111,7 @@ class Checker:
         return self._plan
 
     def _section(self, schema: type[S], key: str) -> S | None:
-        given = self._config.get(key)
-        return validate(
-            schema,
-            {} if given.value is None or given.value is True else given.value,
-            given.source,
-            given.path,
-            self._problems,
-        )
+        return section(schema, self._config.get(key), self._problems)
 
     def _limits(self) -> Limits:
         if self._config.get("limits").value is None:
@@ -317,3 +310,9 @@ class Checker:
         errors = self._plan.models.unusable.values()
         found = self._plan.models.providers[provider]
         return found in errors and found not in self._problems
+
+
+def section(schema: type[S], given: Given, problems: list[AgentError]) -> S | None:
+    """Return a section's settings, or None if it has mistakes. Nothing, or `true`, stands for the defaults."""
+    value = {} if given.value is None or given.value is True else given.value
+    return validate(schema, value, given.source, given.path, problems)

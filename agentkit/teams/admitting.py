@@ -45,8 +45,7 @@ class Recruit:
             self.plan = await self._checker.check(needs_model=self._readable)
         except AgentError as exc:
             others, exc.supplementary = exc.supplementary, ()
-            told = {each.message for each in problems}
-            problems += (each for each in map(self._named, (exc, *others)) if each.message not in told)
+            problems += map(self._named, (exc, *others))
 
     async def open(self) -> None:
         try:

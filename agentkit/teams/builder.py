@@ -6,18 +6,17 @@ import copy
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Self, Unpack
 
 from agentkit.build.assembly import Building, build_or_close
 from agentkit.build.builder import AgentBuilder, builder_of
+from agentkit.build.plan import section
 from agentkit.build.storage import Storage, store_journals, store_only
 from agentkit.config.agent import AgentConfig, Given
 from agentkit.config.source import Source
-from agentkit.config.validation import validate
 from agentkit.contracts.errors import AgentError, combine, did_you_mean
 from agentkit.contracts.keywords import AuditKeywords
 from agentkit.contracts.redaction import safe_name
-from agentkit.contracts.settings import Settings
 from agentkit.hosting.ownership import together
 from agentkit.teams.admitting import Recruit
 from agentkit.teams.blocking import SyncTeam
@@ -26,8 +25,6 @@ from agentkit.teams.config import BusKeywords, BusSettings, TeamConfig, TeamLimi
 from agentkit.teams.members import Registry, member_config
 from agentkit.teams.policy import Policy
 from agentkit.teams.team import Team, policy_problems
-
-S = TypeVar("S", bound=Settings)
 
 
 class TeamBuilder:
@@ -170,40 +167,19 @@ async def assemble_team(config: TeamConfig, interruption: BaseException | None =
     registry = Registry(config.get("policy").value or Policy())
     recruits = [Recruit(member, registry, problems) for member in config.members]
     registry.declared = [recruit.name for recruit in recruits]
-    if limits := _section(TeamLimits, config.get("limits"), problems):
-        config.shared.set(
-            "limits", limits.model_dump(include={"open_timeout", "close_timeout"}, exclude_none=True)
-        )
+    limits = section(TeamLimits, config.get("limits"), problems) or TeamLimits()
+    timeouts = limits.model_dump(include={"open_timeout", "close_timeout"}, exclude_none=True)
+    config.shared.set("limits", timeouts)
     shared = Storage(config.shared)
 
     async def build() -> Team:
         if interruption:
             raise interruption
-        bus = (
-            _section(BusSettings, config.get("bus"), problems)
-            if config.get("bus").value not in (None, False)
-            else None
-        )
-        problems.extend(
-            [
-                *policy_problems(registry.policy, config.get("policy")),
-                *_name_problems(config, registry.declared),
-            ]
-        )
-        for recruit in recruits:
-            await recruit.check(problems)
-        try:
-            await shared.check()
-        except AgentError as exc:
-            raise combine([exc, *problems]) from None
-        if problems or limits is None:
-            raise combine(problems)
-        try:
-            await together([shared.open, *(recruit.open for recruit in recruits)])
-        except AgentError as exc:  # Each member opens what the team's file gives to all.
-            others = {each.message: each for each in exc.supplementary if each.message != exc.message}
-            exc.supplementary = tuple(others.values())
-            raise
+        has_bus = config.get("bus").value not in (None, False)
+        bus = section(BusSettings, config.get("bus"), problems) if has_bus else None
+        problems.extend(policy_problems(registry.policy, config.get("policy")))
+        problems.extend(_name_problems(config, registry.declared))
+        await _check_and_open(shared, recruits, problems)
         for each in recruits:
             registry.admit(each.plan, each.parts, each.owner, each.role, shared)
         mail = Bus(shared.logs, shared.name, bus) if bus else None
@@ -212,14 +188,22 @@ async def assemble_team(config: TeamConfig, interruption: BaseException | None =
     return await build_or_close(build, [*(recruit.owner for recruit in recruits), shared.owner], interruption)
 
 
-def _section(schema: type[S], given: Given, problems: list[AgentError]) -> S | None:
-    return validate(
-        schema,
-        {} if given.value is None or given.value is True else given.value,
-        given.source,
-        given.path,
-        problems,
-    )
+async def _check_and_open(shared: Storage, recruits: Sequence[Recruit], problems: list[AgentError]) -> None:
+    """Every member meets a mistake in what the team's file gives to all, so each error is told only once."""
+    try:
+        for recruit in recruits:
+            await recruit.check(problems)
+        try:
+            await shared.check()
+        except AgentError as exc:
+            problems.insert(0, exc)
+        if problems:
+            raise combine(problems)
+        await together([shared.open, *(recruit.open for recruit in recruits)])
+    except AgentError as exc:
+        others = {each.message: each for each in exc.supplementary if each.message != exc.message}
+        exc.supplementary = tuple(others.values())
+        raise
 
 
 def _name_problems(config: TeamConfig, names: list[str]) -> list[AgentError]:
