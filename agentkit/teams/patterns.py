@@ -1,18 +1,15 @@
-"""A pattern is several calls, at once or in turn. However it ends, none of its calls is left running."""
+"""A pattern is several calls at once. However it ends, none of its calls is left running."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Container, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import AsyncIterator, Container, Iterable, Sequence
 from typing import Any
 
 from agentkit.contracts.errors import AgentError, combine
-from agentkit.contracts.jsonio import dump_json
 from agentkit.contracts.messages import Prompt
 from agentkit.hosting.tasks import see_through, spawn, wait_for_all
-from agentkit.run.budget import Budget
 from agentkit.run.options import invalid_input
 from agentkit.run.run import RunResult
 from agentkit.teams.calls import Delivery
@@ -49,20 +46,6 @@ async def race(calls: Sequence[Delivery]) -> RunResult[Any]:
                 failures[call] = error
         told |= failures
     raise combine(told.values())
-
-
-async def chain(
-    names: Sequence[Party], prompt: Prompt, spent: Budget, call_for: Callable[[Party, Prompt], Delivery]
-) -> RunResult[Any]:
-    """`spent` is the budget that all the calls count against."""
-    for name in names:
-        try:
-            result = await call_for(name, prompt).answer()
-        except AgentError as error:
-            error.usage = spent.usage
-            raise
-        prompt = result.output if isinstance(result.output, str) else dump_json(result.output).decode()
-    return replace(result, usage=spent.usage)
 
 
 def listed(values: Any) -> list[Any]:

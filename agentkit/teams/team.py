@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self, TypeVar, Unpack, cast, overload
 
@@ -14,6 +15,7 @@ from agentkit.build.storage import Storage
 from agentkit.config.agent import Given
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, combine, did_you_mean
+from agentkit.contracts.jsonio import dump_json
 from agentkit.contracts.messages import Prompt
 from agentkit.conversations.archive import Conversations
 from agentkit.conversations.erasing import forget_user
@@ -210,12 +212,14 @@ class Team:
         for recipient in names:
             self._registry.authorise(self._sender(sender), recipient, "ask")
         budget = self._budget()
-        return await patterns.chain(
-            names,
-            prompt,
-            budget,
-            lambda to, text: self._call("ask", to, text, sender, options, budget=budget),
-        )
+        for name in names:
+            try:
+                result = await self._call("ask", name, prompt, sender, options, budget=budget).answer()
+            except AgentError as error:
+                error.usage = budget.usage
+                raise
+            prompt = result.output if isinstance(result.output, str) else dump_json(result.output).decode()
+        return dataclasses.replace(result, usage=budget.usage)
 
     async def receive(
         self, name: str = "user", *, user: str | None = None, tenant: str | None = None
