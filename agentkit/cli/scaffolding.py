@@ -7,14 +7,11 @@ from __future__ import annotations
 
 import argparse
 import importlib.metadata
-import importlib.resources
 import importlib.util
 import os
 import re
 import shutil
 import sysconfig
-from collections.abc import Iterator
-from importlib.resources.abc import Traversable
 from pathlib import Path
 from string import Template
 
@@ -22,6 +19,7 @@ from agentkit import AgentError
 from agentkit.contracts.hooks import GROUPS
 from agentkit.hosting.discovery import installed
 
+_TEMPLATES = Path(__file__).with_name("templates")
 _SUMMARIES = {
     "agent": "An agent that answers questions about dates.",
     "provider": "An agentkit provider whose models repeat what they are told.",
@@ -104,20 +102,15 @@ def _render(kind: str, name: str, package: str) -> dict[str, str]:
         "models": _MODELS,
         "model_note": _OFFLINE_NOTE if kind in ("provider", "runtime") else _MODEL_NOTE,
     }
-    root = importlib.resources.files("agentkit.cli") / "templates"
-    templates = dict(_templates(root / "common")) | dict(_templates(root / kind))
+    templates = {
+        file.relative_to(folder).with_suffix("").as_posix(): file.read_text(encoding="utf-8")
+        for folder in (_TEMPLATES / "common", _TEMPLATES / kind)
+        for file in folder.rglob("*.tmpl")
+    }
     return {
         path.replace("gitignore", ".gitignore").replace("package", package): Template(text).substitute(values)
         for path, text in templates.items()
     }
-
-
-def _templates(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, str]]:
-    for each in folder.iterdir():
-        if each.is_dir():
-            yield from _templates(each, f"{prefix}{each.name}/")
-        elif each.name.endswith(".tmpl"):
-            yield prefix + each.name.removesuffix(".tmpl"), each.read_text(encoding="utf-8")
 
 
 def _write(folder: Path, files: dict[str, str]) -> None:

@@ -1,5 +1,7 @@
 """This package has a pytest suite for each contract. The built-in plugins pass the same ones as anyone's."""
 
+import pkgutil
+
 try:
     import pytest
     import pytest_asyncio  # noqa: F401
@@ -7,14 +9,4 @@ except ModuleNotFoundError as exc:
     message = "the contract suites need two more packages: pip install pytest pytest-asyncio"
     raise ModuleNotFoundError(message, name=exc.name) from None
 
-_WITH_ASSERTS = (
-    "component",
-    "embedders",
-    "memories",
-    "middleware",
-    "providers",
-    "runtimes",
-    "stores",
-    "toolsets",
-)
-pytest.register_assert_rewrite(*(f"{__name__}.{name}" for name in _WITH_ASSERTS))
+pytest.register_assert_rewrite(*(each.name for each in pkgutil.iter_modules(__path__, f"{__name__}.")))
