@@ -21,6 +21,10 @@ _BRIDGE = Message("assistant", "OK.")
 _OPENING = Message("user", "(The conversation begins.)")
 _BREAK = Text("\n\n")
 
+_Fit = tuple[Tool | None, Mapping[str, str]]
+"""A tool with its schema fitted, and the new names of its arguments."""
+_AS_IT_IS: _Fit = (None, {})
+
 
 class FittedRequest:
     """A fitted request has its tools' schemas, its order of roles and its `tool_choice` as the model takes them.
@@ -48,9 +52,9 @@ class FittedRequest:
         changes: dict[str, Any] = {}
         messages, tools, schema = request.messages, request.tools, request.output_schema
         fits = encode_once(tools, _tool_fitter(family.const, family.property_names))
-        if any(fits):
-            self._renamed = {fit[0].name: fit[1] for fit in fits if fit and fit[1]}
-            tools = [fit[0] if fit else tool for tool, fit in zip(tools, fits, strict=True)]
+        if fits.count(_AS_IT_IS) < len(fits):
+            self._renamed = {fitted.name: names for fitted, names in fits if fitted and names}
+            tools = [fitted or tool for tool, (fitted, _) in zip(tools, fits, strict=True)]
         if self._renamed:
             messages = [_with_arguments(message, self._renamed) for message in messages]
         if not (family.late_system and family.user_after_result) or family.alternating:
@@ -80,13 +84,13 @@ class FittedRequest:
 
 
 @functools.lru_cache(maxsize=16)
-def _tool_fitter(const: bool, names: str | None) -> Callable[[Tool], tuple[Tool, dict[str, str]] | None]:
-    """One lasting function for each subset of JSON Schema, as `encode_once` needs. None means no change."""
+def _tool_fitter(const: bool, names: str | None) -> Callable[[Tool], _Fit]:
+    """One lasting function for each subset of JSON Schema, as `encode_once` needs."""
 
-    def fit(tool: Tool) -> tuple[Tool, dict[str, str]] | None:
+    def fit(tool: Tool) -> _Fit:
         renamed: dict[str, str] = {}
         schema = fit_schema(as_one_object(tool.parameters), const=const, names=names, renamed=renamed)
-        return None if schema == tool.parameters else (replace(tool, parameters=schema), renamed)
+        return _AS_IT_IS if schema == tool.parameters else (replace(tool, parameters=schema), renamed)
 
     return fit
 

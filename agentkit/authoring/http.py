@@ -6,6 +6,7 @@ Nothing that a server sends can hang it, flood it or escape unclassified.
 from __future__ import annotations
 
 import asyncio
+import functools
 import io
 import os
 from collections.abc import Awaitable, Callable, Mapping
@@ -117,9 +118,7 @@ class HttpClient:
         if len(body) > reply.request.limits.request_bytes:
             raise too_large("request")
 
-        async def read(response: aiohttp.ClientResponse, timer: asyncio.Timeout) -> None:
-            await self._read_events(response, timer, reply, parser(on_event))
-
+        read = functools.partial(self._read_events, reply, parser, on_event)
         try:
             await self._exchange(path, well_formed(body), reply.request.run, read, reply)
             return reply.response()
@@ -130,11 +129,13 @@ class HttpClient:
 
     async def _read_events(
         self,
+        reply: ReplyBuilder,
+        new_parser: Callable[[OnEvent], Parser],
+        on_event: OnEvent,
         response: aiohttp.ClientResponse,
         timer: asyncio.Timeout,
-        reply: ReplyBuilder,
-        parser: Parser,
     ) -> None:
+        parser = new_parser(on_event)
         clock, idle = asyncio.get_running_loop().time, self.endpoint.settings.idle_timeout
         # Bytes that add nothing to the reply are bounded too, be they one endless line or keep-alives. There
         # is room for a whole reply in one event, with its escapes.
@@ -177,11 +178,12 @@ class HttpClient:
         reply: ReplyBuilder | None = None,
     ) -> T | None:
         """Make one request, in its turn."""
-        endpoint, turn, clock = self.endpoint, None, asyncio.get_running_loop().time
+        endpoint, turn = self.endpoint, None
         headers = await endpoint.headers(run)
         account = hash(tuple(headers.values()))
         model, allowance = (reply.request.model, reply.request.limits.output_tokens) if reply else (path, 0)
-        if body is not None:
+        if body is not None and self._pacer.may_hold:
+            clock = asyncio.get_running_loop().time
             began = clock()
             turn = await self._pacer.wait(account, model, body, allowance or 0)
             if clock() - began > _KEY_FRESHNESS:

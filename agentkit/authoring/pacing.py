@@ -41,6 +41,11 @@ class Pacer:
         self._settled = asyncio.Event()
         self._pauses: dict[tuple[Hashable, str | None], float] = {}  # by account, and model or None for all
 
+    @property
+    def may_hold(self) -> bool:
+        """Whether it has a limit or has seen a 429. If not, `wait` returns at once."""
+        return bool(self._requests or self._tokens or self._pauses)
+
     async def wait(self, account: Hashable, model: str, body: bytes, allowance: int) -> Turn | None:
         """Return when a request may go: with its turn, if there is a limit to count it against."""
         while True:
@@ -73,7 +78,7 @@ class Pacer:
         self._pauses[key] = max(self._pauses.get(key, now), now + seconds)
 
     def _paused(self, account: Hashable, model: str | None) -> float:
-        return max(0.0, self._pauses.get((account, model), 0) - _now()) if self._pauses else 0.0
+        return max(0.0, self._pauses.get((account, model), 0) - _now())
 
     async def _sit_out(self, account: Hashable, model: str) -> None:
         while left := max(self._paused(account, None), self._paused(account, model)):

@@ -101,6 +101,8 @@ class ReplyBuilder:
         self.ended = False
         self.usage = _NO_USAGE
         self.size = 0
+        self.has_text = False
+        """Whether some of the answer has been passed to `emit`, so that another attempt would repeat it."""
         self._emit = emit
         self._limit = request.limits.response_bytes
         self._drafts: list[_Draft] = []
@@ -123,6 +125,7 @@ class ReplyBuilder:
             piece = self._untag(piece)
         if piece:
             (self._blocks.get(("text", block)) or self._block("text", block)).buffer.write(piece)
+            self.has_text = True
             self._emit(Delta(piece))
 
     def reasoning(self, piece: str, *, block: Hashable = None) -> None:

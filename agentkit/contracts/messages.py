@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from agentkit.contracts.errors import reading
 from agentkit.contracts.jsonio import dump_json, load_exactly, utf8_size
-from agentkit.contracts.usage import Usage
+from agentkit.contracts.usage import Usage, stored_usage
 
 T = TypeVar("T")
 Role = Literal["system", "user", "assistant", "tool"]
@@ -241,17 +241,13 @@ class Message:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the message as JSON data."""
-        data: dict[str, Any] = {"role": self.role, "parts": [part_to_dict(part) for part in self.parts]}
+        data: dict[str, Any] = {"role": self.role, "parts": [*map(part_to_dict, self.parts)]}
         if self.metadata:
             data["metadata"] = dict(self.metadata)
         if self.author is not None:
             data["author"] = self.author
         if self.usage:
-            data["usage"] = {
-                name: value
-                for name, value in self.usage.to_dict().items()
-                if value or (name, value) == ("cost", 0)
-            }
+            data["usage"] = stored_usage(self.usage)
         return data
 
     @classmethod
@@ -268,6 +264,14 @@ class Message:
         )
 
 
+def signed(message: Message, author: str, usage: Usage | None) -> Message:
+    """Return a copy of a message with this author and usage. Its size need not be worked out again."""
+    copy = Message(message.role, message.parts, message.metadata, author=author, usage=usage)
+    if message_size in message._derived:
+        copy._derived[message_size] = message._derived[message_size]
+    return copy
+
+
 def message_from_dict(data: Mapping[str, Any]) -> Message:
     usage = Usage.from_dict(data["usage"]) if "usage" in data else None
     parts = map(part_from_dict, data["parts"])
@@ -276,14 +280,16 @@ def message_from_dict(data: Mapping[str, Any]) -> Message:
 
 def part_to_dict(part: Part) -> dict[str, Any]:
     kind, names = _PART_FIELDS[type(part)]
-    data = {"type": kind} | {name: value for name in names if (value := getattr(part, name)) is not None}
-    data.pop("citations", None)
+    data: dict[str, Any] = {"type": kind}
+    for name in names:
+        if (value := getattr(part, name)) is not None and name != "citations":
+            data[name] = value
     if isinstance(part, Text) and (cited := part.citations):
         data["citations"] = [{k: v for k, v in asdict(each).items() if v is not None} for each in cited]
     elif isinstance(part, File) and part.data is not None:
         data["data"] = base64.b64encode(part.data).decode()
     elif isinstance(part, ToolResult):
-        return data | {"files": [part_to_dict(file) for file in part.files]}
+        data["files"] = [*map(part_to_dict, part.files)]
     return data
 
 
@@ -310,10 +316,11 @@ def encode_once(values: Iterable[Any], encode: Callable[[Any], T]) -> list[T]:
 
     The result is kept on the value under `encode` itself, so pass a lasting function, not a new closure.
     """
-    return [value._derived.get(encode) or _derive(value, encode) for value in values]
+    return [value._derived.get(encode) or derive(value, encode) for value in values]
 
 
-def _derive(value: Any, encode: Callable[[Any], T]) -> T:
+def derive(value: Any, encode: Callable[[Any], T]) -> T:
+    """`encode_once`, for one value."""
     derived: dict[Any, T] = value._derived
     return derived[encode] if encode in derived else derived.setdefault(encode, encode(value))
 

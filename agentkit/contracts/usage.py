@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,8 @@ COUNTS = (
     "requests",
 )
 _WHEN_SET = ("units", "tier", "estimated")
+_STORED = (*COUNTS, *_WHEN_SET)
+_stored_of = operator.attrgetter(*_STORED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +59,16 @@ class Usage:
             name: data[name] for name in _WHEN_SET if name in data
         }
         return cls(**given, cost=data.get("cost"), by_model=by_model)
+
+
+def stored_usage(usage: Usage) -> dict[str, Any]:
+    """Return a usage as it is stored: `to_dict()`, with only the counts that are not zero and a cost that is known."""
+    data = {name: value for name, value in zip(_STORED, _stored_of(usage), strict=True) if value}
+    if (cost := usage.cost) is not None:
+        data["cost"] = cost
+    if usage.by_model:
+        data["by_model"] = {name: each.to_dict() for name, each in usage.by_model.items()}
+    return data
 
 
 def with_lazy_cost(counts: Mapping[str, Any], cost: Callable[[], float | None]) -> Usage:

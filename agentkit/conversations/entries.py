@@ -65,6 +65,7 @@ _FIELDS |= {
     | dict.fromkeys(("start", "cleared", "clipped", "made"), list),
     "rewind": {"before": _MAYBE_TEXT, "status": str},
 }
+_SECOND_TYPES = _FIELDS.keys() - _FIRST_TYPES
 _OF_NO_RUN = ("deleted", "value")
 _CODECS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     "message": (Message.to_dict, message_from_dict),
@@ -134,31 +135,37 @@ def decode(raw: bytes, key: str, position: int) -> Entry:
 
 def unshared(entry: Entry, raw: bytes) -> Entry:
     """A copy of an entry that was just encoded as `raw`. No change to the caller's messages reaches it."""
-    if not (names := [name for name in _CHANGEABLE if entry.get(name)]):
+    if message := entry.get("message"):
+        return entry | {"message": _copy(message, None if _is_plain(message) else _load(raw)["message"])}
+    if not (names := [*filter(entry.get, _CHANGEABLE)]):
         return entry
-    if (message := entry.get("message")) and _is_plain(message):  # Its text need not be held twice.
-        return entry | {"message": detached_message(message)}
     stored = _load(raw)
     return entry | {name: _CODECS[name][1](stored[name]) for name in names}
 
 
 def detached_message(message: Message) -> Message:
     """A copy of a stored message that shares nothing which can be changed."""
-    if _is_plain(message):
-        return Message(message.role, message.parts, author=message.author, usage=message.usage)
-    return message_from_dict(_load(dump_json(message.to_dict())))
+    return _copy(message, None if _is_plain(message) else _load(dump_json(message.to_dict())))
+
+
+def _copy(message: Message, stored: Entry | None) -> Message:
+    """What can be changed is read from the message's stored form. A plain message's text need not be held twice."""
+    parts, metadata = message.parts, None
+    if stored:
+        parts, metadata = tuple(map(part_from_dict, stored["parts"])), stored.get("metadata")
+    return Message(message.role, parts, metadata, author=message.author, usage=message.usage)
 
 
 def _version_of(entry: Entry) -> int:
     """An entry carries the format that brought its type."""
-    return 2 if entry.get("type") in _FIELDS and entry["type"] not in _FIRST_TYPES else 1
+    return 2 if entry.get("type") in _SECOND_TYPES else 1
 
 
 def _is_plain(message: Message) -> bool:
-    return not message.metadata and not any(
-        part.opaque is not None or isinstance(part, ToolCall) or getattr(part, "files", None)
-        for part in message.parts
-    )
+    for part in message.parts:
+        if part.opaque is not None or isinstance(part, ToolCall) or getattr(part, "files", None):
+            return False
+    return not message.metadata
 
 
 def _load(raw: bytes) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from agentkit.contracts.audits import AuditRef
 from agentkit.contracts.commands import RespondToApproval
-from agentkit.contracts.messages import Message, ToolCall, ToolResult, encode_once
+from agentkit.contracts.messages import Message, ToolCall, ToolResult
 from agentkit.contracts.tools import Tool
 from agentkit.contracts.usage import Usage
 from agentkit.contracts.waits import Waiting
@@ -334,9 +334,11 @@ def open_calls(messages: Sequence[Message]) -> list[ToolCall]:
 def add_message(messages: list[Message], message: Message) -> None:
     """Results come as their tools finish, and are kept in the order of the calls."""
     place = len(messages)
-    if message.role == "tool" and messages:
-        # Each result hands the order on to the next, so that none has to look back for its call.
-        order = message._derived[_call_order] = encode_once(messages[-1:], _call_order)[0]
+    if message.role == "tool" and messages and messages[-1].role == "tool":
+        # Each result hands the order on to the next, so that few have to look back for their call.
+        last = messages[-1]._derived
+        order = last[_call_order] if _call_order in last else _call_order(messages)
+        message._derived[_call_order] = last[_call_order] = order
         rank = order.get(_answered(message), len(order))
         while (
             place
@@ -351,8 +353,9 @@ def _has_handoff(messages: Sequence[Message]) -> bool:
     return any(message.role == "assistant" and "handoff" in message.metadata for message in messages)
 
 
-def _call_order(message: Message) -> dict[str, int]:
-    return {call.id: place for place, call in enumerate(message.tool_calls)}
+def _call_order(messages: Sequence[Message]) -> dict[str, int]:
+    calls = next((each.tool_calls for each in reversed(messages) if each.role != "tool"), ())
+    return {call.id: place for place, call in enumerate(calls)}
 
 
 def _weight(raw: bytes) -> int:

@@ -25,14 +25,20 @@ class Outcome(NamedTuple):
 
 def spawn(name: str, function: Callable[..., Awaitable[Any]], *args: Any) -> asyncio.Task[Outcome]:
     """Start a task that raises nothing: a `SystemExit` in a bare task would stop the whole event loop."""
-    return keep_alive(spawn_held(name, function, args))
+    return keep_alive(spawn_held(name, function, args, None))
 
 
 def spawn_held(
-    name: str, function: Callable[..., Awaitable[Any]], args: tuple[Any, ...]
+    name: str,
+    function: Callable[..., Awaitable[Any]],
+    args: tuple[Any, ...],
+    told: asyncio.Future[Outcome] | None,
 ) -> asyncio.Task[Outcome]:
-    """`spawn`, for an owner that holds the task until it is done, or else passes it to `keep_alive`."""
-    return asyncio.get_running_loop().create_task(_capture(function, args), name=f"agentkit {name}")
+    """`spawn`, for an owner that holds the task until it is done, or else passes it to `keep_alive`.
+
+    The task's last step sets `told`, whose waiter so wakes a round of the event loop sooner than by `ending`.
+    """
+    return asyncio.get_running_loop().create_task(_capture(function, args, told), name=f"agentkit {name}")
 
 
 def keep_alive(task: asyncio.Task[Outcome]) -> asyncio.Task[Outcome]:
@@ -41,11 +47,19 @@ def keep_alive(task: asyncio.Task[Outcome]) -> asyncio.Task[Outcome]:
     return task
 
 
-async def _capture(function: Callable[..., Awaitable[Any]], args: tuple[Any, ...]) -> Outcome:
+async def _capture(
+    function: Callable[..., Awaitable[Any]], args: tuple[Any, ...], told: asyncio.Future[Outcome] | None
+) -> Outcome:
     try:
-        return Outcome(await function(*args))
+        return _tell(told, Outcome(await function(*args)))
     except BaseException as exc:
-        return Outcome(error=exc)
+        return _tell(told, Outcome(error=exc))
+
+
+def _tell(told: asyncio.Future[Outcome] | None, result: Outcome) -> Outcome:
+    if told and not told.done():
+        told.set_result(result)
+    return result
 
 
 def outcome(task: asyncio.Task[Outcome]) -> Outcome:

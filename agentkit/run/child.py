@@ -63,7 +63,7 @@ class ChildRun(Run[Any]):
             return False
         if not await self._record.await_first_request(_AT_ONCE):
             return False
-        error = self._scope.verdict.result().error
+        error = self._scope.verdict.error
         return isinstance(error, AgentError) and error.kind == "audit"
 
     def note_totals(self) -> None:
@@ -93,7 +93,8 @@ class ChildRun(Run[Any]):
 
         if not scope.ended:
             task = scope.spawn("the store", both)
-            await asyncio.wait([task, scope.verdict], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [task, scope.decided]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not scope.ended and (error := outcome(task).error):
             scope.end(error=error)
         return None if scope.ended else outcome(task).value

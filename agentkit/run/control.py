@@ -42,7 +42,7 @@ class Control:
     async def await_session(self) -> None:
         """Give a session that may narrow the capabilities a moment to begin. A queued run is not waited for."""
         if not getattr(self._runtime.value, "fixed_capabilities", False):
-            waits = [self._attached, self._scope.verdict]
+            waits = [self._attached, self._scope.decided]
             await asyncio.wait(waits, timeout=_MOMENT, return_when=asyncio.FIRST_COMPLETED)
 
     async def settle(self) -> None:
@@ -59,7 +59,7 @@ class Control:
             return
         fixed = getattr(self._runtime.value, "fixed_capabilities", False)
         if self._session is None and (not fixed or isinstance(command, RespondToApproval)):
-            await asyncio.wait([self._attached, scope.verdict], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([self._attached, scope.decided], return_when=asyncio.FIRST_COMPLETED)
             self._check(command)
         if self._session:
             await self._pass_on(self._session, command)

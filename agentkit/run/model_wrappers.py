@@ -14,7 +14,7 @@ from agentkit.authoring.bodies import is_text
 from agentkit.authoring.threads import run_blocking
 from agentkit.contracts.errors import AgentError, classify, combine
 from agentkit.contracts.jsonio import utf8_size
-from agentkit.contracts.messages import File, Message, ToolResult, encode_once, message_size
+from agentkit.contracts.messages import File, Message, ToolResult, derive, encode_once, message_size
 from agentkit.contracts.models import FEATURES, Delta, Model, ModelRequest, ModelResponse, request_size
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.settings import Limits, ModelSettings
@@ -92,7 +92,7 @@ class Metered:
 
     def __init__(self, chosen: ChosenModel, budget: Budget, inner: Model) -> None:
         self.name, self._chosen, self._budget = chosen.name, chosen, budget
-        self._inner = inner
+        self._inner, self._asks_again = inner, getattr(chosen.model, ASKS_AGAIN, False)
 
     async def complete(self, request: ModelRequest, emit: Callable[[Delta], None]) -> ModelResponse:
         self._budget.check_cost()
@@ -116,9 +116,9 @@ class Metered:
             usage = _FAILED
             response = await self._inner.complete(request, watch)
             usage, ended = counted(checked_response(response).usage), True
-            if getattr(self._chosen.model, ASKS_AGAIN, False):
+            if self._asks_again:
                 response.message._derived[ASKS_AGAIN] = True
-            if room < 0 or message_size(response.message) > limits.response_bytes:
+            if room < 0 or derive(response.message, message_size) > limits.response_bytes:
                 raise _too_large(limits)
         except BaseException as exc:
             if must_pass(exc):

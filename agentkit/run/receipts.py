@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from agentkit.contracts.settings import Limits
-from agentkit.contracts.usage import Usage
+from agentkit.contracts.usage import Usage, stored_usage
 from agentkit.run.budget import Budget
 from agentkit.run.prices import by_table
 
@@ -20,7 +20,7 @@ def receipts(budget: Budget) -> list[dict[str, Any]]:
     found = []
     for model, calls in budget.spent.items():
         for usage, price in calls:
-            receipt = {name: value for name, value in usage.to_dict().items() if value} | {"model": model}
+            receipt = stored_usage(usage) | {"model": model}
             if usage.cost is not None or not (price and (usage.input_tokens or usage.output_tokens)):
                 receipt["cost"] = usage.cost
             elif isinstance(price, functools.partial) and price.func is by_table:

@@ -13,7 +13,7 @@ from agentkit.contracts.audits import AuditRef
 from agentkit.contracts.commands import Command, RespondToApproval
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, combine
-from agentkit.contracts.messages import Message, ToolCall, ToolResult, with_tool_parts
+from agentkit.contracts.messages import Message, ToolCall, ToolResult, signed, with_tool_parts
 from agentkit.contracts.models import Model
 from agentkit.contracts.settings import Limits
 from agentkit.contracts.usage import Usage
@@ -72,7 +72,7 @@ class Record:
         """
         if not (trail := self._trail):
             return False
-        waits: list[asyncio.Future[Any]] = [trail.requested, self._scope.verdict]
+        waits: list[asyncio.Future[Any]] = [trail.requested, self._scope.decided]
         await asyncio.wait(waits, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
         if trail.is_calling:
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
@@ -115,19 +115,26 @@ class Record:
         self.recalled = recalled.messages()
         self.saving.note("kept", name="recalled", value=recalled.stored_form(self.origin))
 
-    def add(self, message: Message, usage: Usage | None = None, *, report: bool = True) -> Message:
-        """Sign a message and add it to the run. It is durable after the next `save`."""
+    def add(self, message: Message, usage: Usage | None = None) -> Message:
+        """Sign a message, add it to the run and report it. It is durable after the next `save`."""
         author = message.author or ((self.run.user or "user") if message.role == "user" else self.run.agent)
-        message = Message(
-            message.role, message.parts, message.metadata, author=author, usage=usage or message.usage
-        )
+        message = signed(message, author, usage or message.usage)
         if not self.closed:
-            add_message(self.messages, message)
-            offer = self.offer if message.role == "assistant" else WHOLE_OFFER
-            self.saving.note("message", message=message, offered=offer.names, refused=offer.refused or None)
-            if report and self.feed.watched:
+            self._keep(message, self.offer if message.role == "assistant" else WHOLE_OFFER)
+            if self.feed.watched:
                 self.feed.add("message", {"message": with_detached_calls(message)})
         return message
+
+    def add_result(self, result: ToolResult) -> Message:
+        """Add a tool's result as it comes. The caller reports it, once those of the calls before it have come."""
+        message = Message("tool", (result,), author=self.run.agent)
+        if not self.closed:
+            self._keep(message, WHOLE_OFFER)
+        return message
+
+    def _keep(self, message: Message, offer: Offer) -> None:
+        add_message(self.messages, message)
+        self.saving.note("message", message=message, offered=offer.names, refused=offer.refused or None)
 
     async def write(self, message: Message) -> None:
         """Add a message, and return once it is durable."""

@@ -196,7 +196,7 @@ class Run(Generic[T]):
 
     async def _supervise(self) -> RunResult[T]:
         try:
-            await ending(self._scope.verdict)
+            await self._scope.decided
         except asyncio.CancelledError:  # The event loop is shutting down.
             self._scope.cancel("its task was cancelled")
         try:
@@ -215,7 +215,7 @@ class Run(Generic[T]):
     async def _conclude(self) -> RunResult[T]:
         """Follow the run's verdict: wait for its work, write its last records, and give a result or an error."""
         spec, record = self._spec, self._record
-        output, exc = self._scope.verdict.result()
+        output, exc = self._scope.verdict
         error = (
             exc
             if isinstance(exc, AgentError | None)

@@ -10,9 +10,13 @@ from typing import Any
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.settings import Limits
-from agentkit.hosting.tasks import Outcome, keep_alive, spawn_held, wait_for_all
+from agentkit.hosting.tasks import Outcome, keep_alive, outcome, spawn_held, wait_for_all
 
 _GRACE = 1.0
+_UNDECIDED = Outcome()
+
+_Held = tuple[str, asyncio.Task[Any] | None, asyncio.Future[Outcome] | None]
+"""A task's label, the task of the scope that started it, and the future that is told its outcome."""
 
 
 class Scope:
@@ -20,23 +24,35 @@ class Scope:
 
     def __init__(self, limits: Limits) -> None:
         self.clock = Clock(limits.timeout, self._time_out)
-        self.verdict: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        self.verdict = _UNDECIDED
+        self.decided: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        """Done once there is a verdict. Only the run's supervisor awaits it as it is, since that can cancel it."""
         self.unwanted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """Done once the run is cancelled or closed, even if that comes after its verdict."""
         self.ended = False
         self.foregone: AgentError | None = None
         """The verdict, whatever else happens before it is given."""
         self._limits = limits
-        self._tasks: dict[asyncio.Task[Outcome], tuple[str, asyncio.Task[Any] | None]] = {}
+        self._tasks: dict[asyncio.Task[Outcome], _Held] = {}
         self._unwinding: list[asyncio.Task[Outcome]] = []
 
-    def spawn(self, label: str, function: Callable[..., Awaitable[Any]], *args: Any) -> asyncio.Task[Outcome]:
-        """Start a task that ends with the run."""
+    def spawn(
+        self,
+        label: str,
+        function: Callable[..., Awaitable[Any]],
+        *args: Any,
+        told: asyncio.Future[Outcome] | None = None,
+    ) -> asyncio.Task[Outcome]:
+        """Start a task that ends with the run. `told` gets its outcome, and cancelling that leaves the task be."""
         self.check_live()
-        task, starter = spawn_held(label, function, args), asyncio.current_task()
-        self._tasks[task] = (label, starter if starter in self._tasks else None)
-        task.add_done_callback(self._tasks.pop)
+        task, starter = spawn_held(label, function, args, told), asyncio.current_task()
+        self._tasks[task] = (label, starter if starter in self._tasks else None, told)
+        task.add_done_callback(self._let_go)
         return task
+
+    def _let_go(self, task: asyncio.Task[Outcome]) -> None:
+        if (told := self._tasks.pop(task)[2]) and not told.done():  # It was cancelled before its first step.
+            told.set_result(outcome(task))
 
     def check_live(self) -> None:
         """Stop work that goes on after the run's end, because a cancellation was swallowed."""
@@ -48,9 +64,11 @@ class Scope:
         if self.ended:
             return
         self.ended, error = True, self.foregone or error
-        self.verdict.set_result(Outcome(value, error))
+        self.verdict = Outcome(value, error)
+        if not self.decided.done():
+            self.decided.set_result(None)
         self.clock.stop()
-        for task, (_, starter) in self._tasks.items():
+        for task, (_, starter, _) in self._tasks.items():
             if task.cancelling() and starter and starter.done():  # Such as a tool that timed out.
                 self._unwinding.append(task)
             elif error or task is not asyncio.current_task():
@@ -79,7 +97,7 @@ class Scope:
             for task in self._unwinding:
                 task.cancel()
         await wait_for_all(self._tasks, left)
-        return [_given_up(safe_name(label)) for task, (label, _) in self._tasks.items() if not task.done()]
+        return [_given_up(safe_name(label)) for task, (label, *_) in self._tasks.items() if not task.done()]
 
     def _time_out(self) -> None:
         message, hint = (

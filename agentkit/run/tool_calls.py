@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import functools
 import time
 from collections.abc import Mapping, Sequence
@@ -17,7 +16,7 @@ from agentkit.contracts.messages import Message, ToolCall, ToolResult
 from agentkit.contracts.plain import json_copy
 from agentkit.contracts.tools import ApprovalPolicy, Tool, ToolContext
 from agentkit.conversations.transcript import OUTCOME_UNKNOWN
-from agentkit.hosting.tasks import ending, must_pass, outcome, wait_for_all
+from agentkit.hosting.tasks import Outcome, must_pass, outcome, wait_for_all
 from agentkit.run.approvals import LARGEST_STATE, Approvals, Hold, Suspended
 from agentkit.run.budget import Budget
 from agentkit.run.middleware import around
@@ -37,7 +36,6 @@ from agentkit.run.tool_results import (
     needed_input,
     refusal,
     rereadable,
-    result_message,
     returned,
     timed_out,
     tool_context,
@@ -74,11 +72,14 @@ class ToolCalls:
         # Each call counts for the clock in place of this task, and the last to finish hands it back.
         unfinished = {call.id for call in calls}
         self._scope.clock.count(len(unfinished) - 1)
-        tasks = [self._scope.spawn(self._label(call), self._answer, call, unfinished) for call in calls]
-        for call, task in zip(calls, tasks, strict=True):
-            await ending(task)
+        ends: list[asyncio.Future[Outcome]] = []
+        for call in calls:
+            ends.append(asyncio.get_running_loop().create_future())
+            self._scope.spawn(self._label(call), self._answer, call, unfinished, told=ends[-1])
+        for call, end in zip(calls, ends, strict=True):
+            ended = await end
             if call.id not in self._answered:  # A tool may cancel its own task, and still answer.
-                outcome(task).unwrap()
+                ended.unwrap()
             if message := self._answered.pop(call.id):
                 self._record.feed.add("message", {"message": message})
         await self._record.saving.save()
@@ -123,7 +124,7 @@ class ToolCalls:
         try:
             result = (await self._finish(call, ())).result
             # Also once the run has ended: the tool has had its effect, and this is the only word of it.
-            self._answered[call.id] = self._record.add(result_message(result), report=False)
+            self._answered[call.id] = self._record.add_result(result)
             await self._record.saving.save()
         except Suspended:
             self._answered[call.id] = None
@@ -154,7 +155,7 @@ class ToolCalls:
                 [decision] = await approvals.ask([approvals.asked[wait]], None, callers)
                 finished = None if decision.approve else denied(call, decision.note)
             if not callers:  # A nested call shares its caller's slot.
-                await self._take_slot()
+                await (self._queue_for_slot() if self._slots.locked() else self._slots.acquire())
             try:
                 await self._steering.hold()
                 if record.feed.watched and not shown:
@@ -169,8 +170,8 @@ class ToolCalls:
                 if not callers:
                     self._slots.release()
 
-    async def _take_slot(self) -> None:
-        with self._scope.clock.idle() if self._slots.locked() else contextlib.nullcontext():
+    async def _queue_for_slot(self) -> None:
+        with self._scope.clock.idle():
             await self._slots.acquire()
 
     def _policy(self, tool: Tool) -> ApprovalPolicy | None:
@@ -210,7 +211,10 @@ class ToolCalls:
         )
         need, self._approvals.callers[call.id] = None, callers
         try:
-            finished = await self._run(call, tool, context)
+            if self._agent.middleware or self._agent.auditor or tool.timeout or callers:
+                finished = await self._run_wrapped(call, tool, context)
+            else:
+                finished = returned(call, await tool.call(copy_json(call.arguments), context))
         except BaseException as exc:
             if fatal := self._fatal(exc):
                 scope.end(error=classify(fatal, operation="run", phase=fatal.phase or "tool"))
@@ -236,7 +240,8 @@ class ToolCalls:
             self._approvals.withdraw(call.id)
         return None if need else finished
 
-    async def _run(self, call: ToolCall, tool: Tool, context: ToolContext) -> Finished:
+    async def _run_wrapped(self, call: ToolCall, tool: Tool, context: ToolContext) -> Finished:
+        """Run a tool within its timeout, the middleware and its journal's records, in that order."""
         middleware = self._agent.middleware
         recorded: list[Finished] = []
 

@@ -28,8 +28,8 @@ class Dialect:
     """Any path but /models checks only the key. With None, the probe asks the model for a few tokens."""
     renamed: Mapping[str, str | None] = field(default_factory=dict)
     """Chat fields that go by another name, or with None, that the service refuses."""
-    call_ids: str = r"(?s).+"
-    """The pattern of the call ids that Chat Completions takes."""
+    call_ids: str | None = None
+    """The pattern of the call ids that Chat Completions takes. With None, it takes any that is not empty."""
     reasoning: Literal["effort", "object", "thinking", "template"] = "effort"
     """How Chat Completions is told the setting `reasoning`."""
     needs_reasoning: bool = False
@@ -77,9 +77,9 @@ def service(base_url: str, prefix: str, *, path: str = "/v1", needs_key: bool = 
     )
 
 
-def call_id(id: str, pattern: str) -> str:
+def call_id(id: str, pattern: str | None) -> str:
     """Return `id`, or if it does not fit `pattern`, nine letters and digits that always stand for it."""
-    if re.fullmatch(pattern, id):
+    if re.fullmatch(pattern, id) if pattern else id:
         return id
     digest = hashlib.sha256(id.encode(errors="surrogatepass")).digest()
     return base64.b64encode(digest, b"Aa").decode()[:9]

@@ -6,7 +6,7 @@ import contextlib
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, SecretStr
 
@@ -38,6 +38,9 @@ from agentkit_openai.chunks import ChunkReader, broken_call
 from agentkit_openai.dialects import FEATURES, Dialect, Target, service
 from agentkit_openai.hosted import HOSTED
 from agentkit_openai.requests import encode_request
+
+if TYPE_CHECKING:
+    from agentkit_openai.response_events import EventReader
 
 _OPENAI = Dialect(
     vendor="openai",
@@ -152,18 +155,13 @@ class OpenAIModel:
             grammar=self.target.open_server,
             hosted=HOSTED if self.api == "responses" else (),
         )
-        request, spoke = fitted.request, False
-
-        def watch(delta: Delta) -> None:
-            nonlocal spoke
-            spoke = spoke or delta.kind == "text"
-            emit(delta)
-
+        request, reader = fitted.request, None
         try:
-            return fitted.restore(await self._send(request, watch))
+            reader, body = await self._prepare(request, emit)
+            return fitted.restore(await self._send(reader, body))
         except AgentError as error:
             said = error.reveal()
-            if spoke or error.usage:
+            if (reader and reader.reply.has_text) or error.usage:
                 raise
             if self.chat and (error.detail == "endpoint_not_found" or re.search(_NO_RESPONSES, said)):
                 response = await self.chat.complete(request, emit)
@@ -171,39 +169,37 @@ class OpenAIModel:
             elif self.api == "responses" and re.search(
                 "(?i)invalid_encrypted_content|container is expired", said
             ):
-                response = await self._send(request, emit, reasoning=False)
+                response = await self._send(*await self._prepare(request, emit, reasoning=False))
                 marked = replace(response.message, metadata={"reasoning_restart": self.origin})
                 response = replace(response, message=marked)
             elif error.detail == "malformed_response" and '"tool_use_failed"' in said:
                 told = replace(request, messages=(*request.messages, _fault(said)))
                 try:
-                    response = await self._send(told, emit)
+                    response = await self._send(*await self._prepare(told, emit))
                 except AgentError as again:
                     raise (error if again.detail == "bad_request" else again) from None
             else:
                 raise
         return fitted.restore(response)
 
-    async def _send(
+    async def _prepare(
         self, request: ModelRequest, emit: Callable[[Delta], None], *, reasoning: bool = True
-    ) -> ModelResponse:
-        reader: ChunkReader | EventReader
+    ) -> tuple[ChunkReader | EventReader, bytes]:
+        """Return the reader for a request's reply, and its body."""
         if self.api == "chat":
-            path, body = "/chat/completions", encode_request(request, self.target)
-            reader = ChunkReader(request, emit, self.origin)
-        else:
-            from agentkit_openai.response_events import EventReader
-            from agentkit_openai.response_requests import encode_response_request, response_fields
+            return ChunkReader(request, emit, self.origin), encode_request(request, self.target)
+        from agentkit_openai.response_events import EventReader
+        from agentkit_openai.response_requests import encode_response_request, response_fields
 
-            llamacpp = request.output_schema is not None and await self._is_llamacpp(request)
-            fields = response_fields(request, self.target, llamacpp=llamacpp)
-            path, body = (
-                "/responses",
-                encode_response_request(fields, request, self.target, reasoning=reasoning),
-            )
-            # llama.cpp calls a reply complete even when the allowance has cut it.
-            cut_at = None if self.hosted else fields.get("max_output_tokens")
-            reader = EventReader(request, emit, self.origin, cut_at, fields.get("tools") or (), body)
+        llamacpp = request.output_schema is not None and await self._is_llamacpp(request)
+        fields = response_fields(request, self.target, llamacpp=llamacpp)
+        body = encode_response_request(fields, request, self.target, reasoning=reasoning)
+        # llama.cpp calls a reply complete even when the allowance has cut it.
+        cut_at = None if self.hosted else fields.get("max_output_tokens")
+        return EventReader(request, emit, self.origin, cut_at, fields.get("tools") or (), body), body
+
+    async def _send(self, reader: ChunkReader | EventReader, body: bytes) -> ModelResponse:
+        path = "/chat/completions" if self.api == "chat" else "/responses"
         try:
             response = await self.client.stream(path, body, reader.reply, reader.read)
         except AgentError as error:

@@ -111,8 +111,8 @@ def _around(fields: Json, name: bytes, tools: list[bytes]) -> tuple[bytes, bytes
 
 def finish_fields(fields: Json, request: ModelRequest, conversation: str, allowance_field: str) -> Json:
     """Lay `extra` over `fields`, and then the allowance, which `extra` can lower but never raise."""
-    extra = request.settings.extra
-    fields = {"model": fields["model"]} | with_extra(fields, extra, fixed=(conversation,))
+    if extra := request.settings.extra:
+        fields = {"model": fields["model"]} | with_extra(fields, extra, fixed=(conversation,))
     if (allowance := request.limits.output_tokens) is not None:
         for name in _ALLOWANCES:
             given = fields.pop(name, None)
@@ -123,23 +123,14 @@ def finish_fields(fields: Json, request: ModelRequest, conversation: str, allowa
 
 
 def _fields(request: ModelRequest, model: Target) -> Json:
-    settings, choice = request.settings, request.settings.tool_choice
     fields = {
         "model": model.name,
         "stream": True,
         "stream_options": {"include_usage": True},
         **model.defaults,
     }
-    chosen = {
-        **sampling(request, model),
-        "tool_choice": choice if choice in CHOICES else {"type": "function", "function": {"name": choice}},
-        "seed": settings.seed,
-        "stop": settings.stop or None,
-        "parallel_tool_calls": settings.parallel_tool_calls,
-    }
-    fields |= {name: value for name, value in chosen.items() if value is not None}
-    if effort := model.family.effort(settings.reasoning):
-        fields |= _reasoning(effort, model.dialect)
+    if request.settings.model_fields_set:
+        fields |= _chosen(request, model)
     if request.output_schema is not None:
         fields["response_format"] = {
             "type": "json_schema",
@@ -152,6 +143,21 @@ def _fields(request: ModelRequest, model: Target) -> Json:
     if not fields.get("stream"):
         fields.pop("stream_options", None)
     return fields
+
+
+def _chosen(request: ModelRequest, model: Target) -> Json:
+    """The fields that stand for the model settings."""
+    settings, choice = request.settings, request.settings.tool_choice
+    chosen = {
+        **sampling(request, model),
+        "tool_choice": choice if choice in CHOICES else {"type": "function", "function": {"name": choice}},
+        "seed": settings.seed,
+        "stop": settings.stop or None,
+        "parallel_tool_calls": settings.parallel_tool_calls,
+    }
+    if effort := model.family.effort(settings.reasoning):
+        chosen |= _reasoning(effort, model.dialect)
+    return {name: value for name, value in chosen.items() if value is not None}
 
 
 def _reasoning(effort: str, dialect: Dialect) -> Json:

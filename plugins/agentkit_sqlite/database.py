@@ -8,7 +8,7 @@ import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -56,6 +56,7 @@ class Database:
         self.closing = threading.Event()
         self._path, self._busy_timeout = path, busy_timeout
         self._connection: sqlite3.Connection | None = None
+        self._cursor: sqlite3.Cursor | None = None
         self.in_use = threading.RLock()
         self._parked, self._process = False, os.getpid()
 
@@ -84,30 +85,34 @@ class Database:
         """A server written in C may fork without telling Python beforehand."""
         return self._process != os.getpid() and self._connection is not None and self._path == path
 
-    @contextlib.contextmanager
-    def _connected(self) -> Iterator[None]:
-        with self.in_use:
-            if self._parked:
-                self._connect()
-                self._parked = False
-            yield
+    def _unpark(self) -> None:
+        """The caller holds `in_use`."""
+        if self._parked:
+            self._connect()
+            self._parked = False
 
     def _disconnect(self) -> None:
-        connection, self._connection = self._connection, None
+        connection, self._connection, self._cursor = self._connection, None, None
         if connection:
             connection.close()
 
     def execute(self, statement: str, *values: object) -> list[Any]:
-        assert self._connection
-        return self._connection.execute(statement, values).fetchall()
+        assert self._cursor
+        return self._cursor.execute(statement, values).fetchall()
 
-    def patiently(self, attempt: Callable[[], T]) -> T:
+    def insert(self, statement: str, *values: object) -> int:
+        """Return the new row's id."""
+        assert self._cursor
+        return self._cursor.execute(statement, values).lastrowid or 0
+
+    def patiently(self, attempt: Callable[..., T], *arguments: object) -> T:
         """Try again for as long as another connection is in the way. A busy attempt has changed nothing."""
         deadline = time.monotonic() + self._busy_timeout
         while True:
             try:
-                with self._connected():
-                    return attempt()
+                with self.in_use:
+                    self._unpark()
+                    return attempt(*arguments)
             except (sqlite3.Error, Busy) as exc:
                 if not is_busy(exc) or time.monotonic() > deadline:
                     raise
@@ -116,7 +121,7 @@ class Database:
 
     def transact(self, work: Callable[..., T], *arguments: object, write: bool) -> T:
         """Call `work(self, *arguments)` in one transaction, patiently."""
-        return self.patiently(lambda: self._transact(work, arguments, write))
+        return self.patiently(self._transact, work, arguments, write)
 
     def _transact(self, work: Callable[..., T], arguments: tuple[object, ...], write: bool) -> T:
         assert self._connection
@@ -133,7 +138,8 @@ class Database:
 
     def empty_wal(self) -> None:
         """Until then, the file and its WAL both hold old versions of pages. It does not wait for a reader."""
-        with self._connected():
+        with self.in_use:
+            self._unpark()
             if self.execute("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
                 raise Busy
 
@@ -177,6 +183,7 @@ class Database:
         )
         # The default reports bad UTF-8 in an error that has no code.
         self._connection.text_factory = bytes.decode
+        self._cursor = self._connection.cursor()
 
     def _is_blank(self) -> bool:
         """Raises unless the database is either blank or one that this release can use."""

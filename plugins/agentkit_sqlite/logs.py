@@ -88,19 +88,18 @@ def _add(db: Database, key: str, entries: Sequence[bytes], expected: int) -> boo
         db.execute("INSERT INTO logs VALUES (?, ?, 0, ?)", key, log, len(entries))
     for position, entry in enumerate(entries, tail):
         row = (log, position, _fill_slot(db, entry), len(entry), zlib.crc32(entry))
-        db.execute("INSERT INTO entries VALUES (?, ?, coalesce(?, last_insert_rowid()), ?, ?)", *row)
+        db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", *row)
     return True
 
 
-def _fill_slot(db: Database, entry: bytes) -> int | None:
-    """Return the free slot that took the entry, or None if it got a new one."""
+def _fill_slot(db: Database, entry: bytes) -> int:
+    """Return the slot that took the entry: a free one of about its size, or else a new one."""
     query = "SELECT size, slot FROM free_slots WHERE size BETWEEN ?1 AND 2 * ?1 ORDER BY size LIMIT 1"
     for size, slot in db.execute(query, len(entry)):
         db.execute("DELETE FROM free_slots WHERE size = ? AND slot = ?", size, slot)
         db.execute("UPDATE slots SET data = ? WHERE id = ?", entry.ljust(size, b"\0"), slot)
         return int(slot)
-    db.execute("INSERT INTO slots (data) VALUES (?)", entry)
-    return None
+    return db.insert("INSERT INTO slots (data) VALUES (?)", entry)
 
 
 def _entries(db: Database, log: int, first: int, count: int) -> list[bytes]:

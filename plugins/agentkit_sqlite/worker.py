@@ -66,11 +66,10 @@ class Worker:
         while job.function is append and not self._jobs.empty():
             appends.append(job)
             job = self._jobs.get()
-        if job.function is append:
-            self._carry_out([*appends, job])
-        else:
+        if appends and job.function is not append:
             self._carry_out(appends)
-            self._carry_out([job])
+            appends = []
+        self._carry_out([*appends, job])
         return job.function is not Database.close
 
     def _carry_out(self, jobs: list[_Job]) -> None:
