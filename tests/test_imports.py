@@ -59,6 +59,7 @@ def test_a_run_with_the_openai_provider_loads_nothing_heavy():
     loaded = {name.partition(".")[0] for name in modules}
     assert not modules & {"agentkit.contracts.events", "agentkit.conversations.archive"}
     assert not modules & {"agentkit.tools.options", "tomllib"}
+    assert not modules & {"agentkit.run.resuming", "agentkit.conversations.summaries", "agentkit.run.state"}
     assert len(server.requests) == 2
     assert not loaded & HEAVY
     assert {name for name in loaded if name.startswith("agentkit_")} == {"agentkit_openai"}

@@ -62,7 +62,7 @@ class Detour:
 _DETOUR = [each.name for each in fields(Detour)]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class StoredRun:
     """A stored run is one prompt and all that followed.
 

@@ -1,7 +1,5 @@
 """The window is how many earlier runs an agent's settings let a model see. Tokens are estimated here too."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 

@@ -5,19 +5,21 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.messages import Message
 from agentkit.contracts.models import ModelRequest, request_size
 from agentkit.contracts.tools import Tool
 from agentkit.conversations.compaction import Compaction, Position, both_ends
-from agentkit.conversations.summaries import Ask, is_too_long, summarise
 from agentkit.conversations.window import estimate_tokens, weigh
-from agentkit.run.cutting import next_cut
 from agentkit.run.history import History
 from agentkit.run.instructions import read_reminders
 from agentkit.run.options import AgentParts
 from agentkit.run.record import Record
+
+if TYPE_CHECKING:
+    from agentkit.conversations.summaries import Ask
 
 Window = Callable[[], int | None]
 
@@ -45,6 +47,8 @@ class Compactor:
         history, old = self._history, self._history.compaction
         is_new = len(self._record.messages) < 2  # A resume is shown what it was before.
         if dropped := history.outside_window():
+            from agentkit.conversations.summaries import summarise
+
             text = await summarise(ask, old.summary, [message for _, message in dropped])
             start = (dropped[-1][0][0] + 1, 0)
             await self._change_to(replace(old, summary=text, start=start), summarized=True)
@@ -66,6 +70,8 @@ class Compactor:
 
     async def recover(self, error: AgentError, ask: Ask, window_of: Window) -> bool:
         """Compact after a failed request. False if it failed for another reason, or nothing more can go."""
+        from agentkit.conversations.summaries import is_too_long
+
         if not (self._settings.compact and is_too_long(error)):
             return False
         if error.detail == "request_bytes" and len(self._history.since((0, 0))) < 2:
@@ -85,6 +91,9 @@ class Compactor:
 
     async def _compact(self, ask: Ask, window: int | None, fits: float, *, forced: bool) -> bool:
         """Leave half of what could be kept, given that the share `fits` of the request does."""
+        from agentkit.conversations.summaries import summarise
+        from agentkit.run.cutting import next_cut
+
         history, old, settings = self._history, self._history.compaction, self._settings
         shown = history.shown()
         movable = [each for each in shown if not history.is_prompt(each[0])]

@@ -32,7 +32,6 @@ from agentkit.run.model_wrappers import (
 from agentkit.run.offers import Offering, Offers
 from agentkit.run.options import AgentParts, RunRequest, invalid_input
 from agentkit.run.output import Output
-from agentkit.run.output_tool import OutputTool
 from agentkit.run.prices import Pricer
 from agentkit.run.record import Record
 from agentkit.run.scope import Scope
@@ -242,6 +241,8 @@ class ModelCalls:
             if middleware:
                 model = WithMiddleware(chosen, model, middleware)
             if output:
+                from agentkit.run.output_tool import OutputTool
+
                 model = OutputTool(model, chosen, output)
             patience = math.inf if chosen is models[-1] else PATIENCE_BEFORE_FALLBACK
             wrapped.append(Retrying(chosen.name, model, attempt, clock, patience))

@@ -36,7 +36,7 @@ ASKS_AGAIN = "asks_again"
 """The member of a model whose non-answers are asked for again, and the mark on each of its replies."""
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@dataclass(slots=True, eq=False, repr=False)
 class ChosenModel:
     """A model under its `"provider:model"` name, and the component that it lives by."""
 

@@ -70,7 +70,7 @@ class RunOptions(CommonOptions, total=False):
     output: Any
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
+@dataclass(slots=True, kw_only=True, eq=False, repr=False)
 class AgentParts:
     """What a build gives an agent's runs. All of them share it, and none changes it."""
 
@@ -100,7 +100,7 @@ class AgentParts:
         return bool(getattr(self.runtime.value, "resumable", False))
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@dataclass(slots=True, eq=False, repr=False)
 class RunRequest:
     """A prompt and its options, checked."""
 

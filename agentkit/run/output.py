@@ -39,7 +39,7 @@ class Rejected(Misfit):
 OutputCheck = Callable[[Any, RunContext], object]
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Output:
     """An output type. Services take only an object's schema, so any other is `wrapped` as `{"value": ...}`."""
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Approver = Callable[[Sequence[Waiting]], Awaitable[list[RespondToApproval]]]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
+@dataclass(slots=True, kw_only=True, eq=False, repr=False)
 class Parent:
     """All that a run takes from outside its agent and its options. Nothing is set on a run once it is made."""
 

@@ -7,11 +7,10 @@ import contextlib
 import functools
 import os
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError
-from agentkit.conversations.index import Index
 from agentkit.conversations.keys import conversation_key
 from agentkit.conversations.logs import Logs, until_won
 from agentkit.conversations.recorder import Recorder
@@ -20,6 +19,9 @@ from agentkit.conversations.window import HistorySettings
 from agentkit.hosting.appender import Overtime
 from agentkit.run.options import RunRequest
 from agentkit.run.scope import Scope
+
+if TYPE_CHECKING:
+    from agentkit.conversations.index import Index
 
 T = TypeVar("T")
 
@@ -64,10 +66,8 @@ class Saving:
                 self._transcript = await self._logs.catch_up(lost.transcript, "run")
             self._scope.check_live()
             assert self._transcript
-            self.recorder, recorder = (
-                None,
-                Recorder(self._logs, self._transcript, self.conversation, self._run.run_id),
-            )
+            self.recorder = None
+            recorder = Recorder(self._logs, self._transcript, self.conversation, self._run.run_id)
             # A store that sends a write twice reports a conflict with its own first try.
             runs, run_id = self._transcript.runs if lost else [], self._run.run_id
             if any(run.latest == run_id for run in runs[:-1]):
@@ -190,6 +190,8 @@ class Saving:
 
     def _note_use(self) -> None:
         if self.key and self.conversation and not self._space.endswith("/delegated"):
+            from agentkit.conversations.index import Index
+
             self._index = Index.of(self._logs, self.key)
             self._index.note(self.conversation)
 

@@ -15,7 +15,6 @@ from agentkit.run.model_wrappers import counted
 from agentkit.run.options import AgentParts, invalid_input
 from agentkit.run.record import Record
 from agentkit.run.scope import Scope
-from agentkit.run.state import KeptState
 
 
 class RunServices:
@@ -34,6 +33,8 @@ class RunServices:
         return self._budget.usage
 
     def state(self, name: str, scope: StateScope) -> State:
+        from agentkit.run.state import KeptState
+
         return KeptState(name, scope, self._agent, self._record)
 
     async def ask_model(self, prompt: Question, model: Any, output: Any) -> Any:

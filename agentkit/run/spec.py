@@ -32,7 +32,6 @@ from agentkit.run.options import AgentParts, RunRequest, invalid_input
 from agentkit.run.output import Answers, OutputCheck
 from agentkit.run.parent import Parent
 from agentkit.run.record import Record
-from agentkit.run.resuming import find_unfinished, inherit_limits, take_over, with_kept_options
 from agentkit.run.saving import Saving
 from agentkit.run.scope import Scope
 from agentkit.run.services import RunServices
@@ -188,6 +187,8 @@ class Spec:
             self.facts.history = history
             self.facts.saving.request = self.request = replace(self.request, history=history)
         else:
+            from agentkit.run.resuming import find_unfinished, with_kept_options
+
             unfinished = await find_unfinished(self.facts, self.agent)
             self.request = with_kept_options(unfinished, self.agent, self.request)
         await self._model_calls.choose(self.request)
@@ -256,6 +257,8 @@ class Spec:
         self.tools, self._tool_calls.tools = tuple(tools.values()), tools
 
     async def _resume(self, unfinished: StoredRun) -> None:
+        from agentkit.run.resuming import inherit_limits, take_over
+
         stored = await take_over(unfinished, self.facts, self.agent, self.request)
         self._steering.restore(stored)
         self.approvals.restore(stored)

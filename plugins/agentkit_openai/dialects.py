@@ -14,7 +14,7 @@ from agentkit.authoring import Family, Service
 FEATURES = frozenset({"tools", "images", "documents", "output_schema"})
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)
 class Dialect:
     """A dialect is one service's way of speaking the protocols. The defaults are what nearly every server takes."""
 
@@ -43,7 +43,7 @@ class Dialect:
     """Whether its models have different makers, who refuse each other's signed reasoning."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Target:
     """A target is what a request's body depends on in the model that it is for.
 

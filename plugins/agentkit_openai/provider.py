@@ -281,7 +281,7 @@ def _entries(listing: object) -> list[dict[str, Any]]:
     return [each for each in entries if isinstance(each, dict)] if isinstance(entries, list) else []
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class OpenAIProvider:
     """This provider offers a model of any name, since only the server knows which it has."""
 

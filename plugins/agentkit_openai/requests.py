@@ -19,7 +19,6 @@ from agentkit.authoring import (
     with_extra,
 )
 from agentkit_openai.dialects import Dialect, Target, call_id
-from agentkit_openai.schemas import output_format
 
 Json = dict[str, Any]
 
@@ -132,6 +131,8 @@ def _fields(request: ModelRequest, model: Target) -> Json:
     if request.settings.model_fields_set:
         fields |= _chosen(request, model)
     if request.output_schema is not None:
+        from agentkit_openai.schemas import output_format
+
         fields["response_format"] = {
             "type": "json_schema",
             "json_schema": output_format(request.output_schema),

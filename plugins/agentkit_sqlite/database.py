@@ -10,13 +10,14 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 from agentkit import AgentError
 from agentkit.authoring import safe_name
 from agentkit_sqlite.failures import Busy, Damaged, is_busy
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"agkt")
@@ -105,7 +106,7 @@ class Database:
         assert self._cursor
         return self._cursor.execute(statement, values).lastrowid or 0
 
-    def patiently(self, attempt: Callable[..., T], *arguments: object) -> T:
+    def patiently(self, attempt: Callable[[*Ts], T], *arguments: *Ts) -> T:
         """Try again for as long as another connection is in the way. A busy attempt has changed nothing."""
         deadline = time.monotonic() + self._busy_timeout
         while True:
