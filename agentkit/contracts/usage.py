@@ -71,12 +71,12 @@ def stored_usage(usage: Usage) -> dict[str, Any]:
     return data
 
 
-def with_lazy_cost(counts: Mapping[str, Any], cost: Callable[[], float | None]) -> Usage:
-    """Return a usage whose cost is worked out when it is first read.
+def lazy_cost(cost: Callable[[], float | None]) -> Any:
+    """Return a value for `Usage.cost` that is worked out when it is first read.
 
     Loading the price table takes longer than starting an agent, and most runs are never asked what they cost.
     """
-    return Usage(**counts, cost=cost)  # type: ignore[arg-type]
+    return cost
 
 
 def _read_cost(usage: Usage) -> Any:

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import fields
-from typing import Any
+from dataclasses import replace
 
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.settings import Limits
-from agentkit.contracts.usage import COUNTS, Usage, with_lazy_cost
+from agentkit.contracts.usage import Usage, lazy_cost
 from agentkit.run.prices import Pricer
 
 UNLIMITED = Limits.model_construct()
 """With no limit on tokens or cost."""
 
 _Call = tuple[Usage, Pricer | None]
-_counts_of = operator.attrgetter(*COUNTS)
 
 
 def over_limit(name: str, limit: float, phase: str, what: str = "the run has reached") -> AgentError:
@@ -188,19 +185,36 @@ class Budget:
 
 def with_price(usage: Usage, price: Pricer) -> Usage:
     """Return the usage of one call with its cost, which is worked out if it is read."""
-    own = {each.name: getattr(usage, each.name) for each in fields(usage) if each.name != "cost"}
-    return with_lazy_cost(own, functools.partial(_cost, [(usage, price)]))
+    return replace(usage, cost=lazy_cost(functools.partial(_cost, [(usage, price)])))
 
 
 def _total(calls: list[_Call], by_model: dict[str, Usage]) -> Usage:
-    sums = map(sum, zip(*[_counts_of(usage) for usage, _ in calls], strict=True))
-    counts: dict[str, Any] = dict(zip(COUNTS, sums, strict=False), by_model=by_model)
+    read = written = cached = reasoning = requests = cache_written = 0
     units: dict[str, int] = {}
+    estimated = False
     for usage, _ in calls:
+        read += usage.input_tokens
+        written += usage.output_tokens
+        cached += usage.cached_tokens
+        reasoning += usage.reasoning_tokens
+        requests += usage.requests
+        cache_written += usage.cache_write_tokens
+        estimated = estimated or usage.estimated
         for name, count in usage.units.items():
             units[name] = units.get(name, 0) + count
-    counts |= {"units": units, "estimated": any(usage.estimated for usage, _ in calls)}
-    return with_lazy_cost(counts, functools.partial(_cost, calls))
+    cost = lazy_cost(functools.partial(_cost, calls))
+    return Usage(
+        read,
+        written,
+        cached,
+        reasoning,
+        requests,
+        cost,
+        by_model,
+        cache_write_tokens=cache_written,
+        units=units,
+        estimated=estimated,
+    )
 
 
 def _cost(calls: list[_Call]) -> float | None:

@@ -36,14 +36,8 @@ class Ledger:
 
     def open(self) -> None:
         """Count what was spent before this run began, once it has joined its conversation."""
-        budget, record = self._budget, self._record
-        resumes = record.origin != record.run.run_id
-        totals = self._stored() if resumes or self._follows else None
-        own = totals if totals and resumes and totals.run == record.origin else None
-        # A crash may come before a run that was handed a call has stored totals. Then the last are its giver's.
-        handed = resumes and record.messages and "handoff" in record.messages[0].metadata
-        if not (own or handed or (totals and not resumes and totals.run == self._follows)):
-            totals = None
+        budget, totals = self._budget, self._inherited()
+        own = totals if totals and totals.run == self._record.origin else None
         if own:
             budget.carry_totals(own.tokens, own.cost, own.replies)
         if self._counts is not None:
@@ -79,6 +73,17 @@ class Ledger:
         if not completed:
             self.note()
         self._is_open, self._budget.on_unstored = False, None
+
+    def _inherited(self) -> _Totals | None:
+        """The last stored totals, if they are this run's own or those of the run that handed it the call."""
+        record = self._record
+        if record.origin == record.run.run_id:  # It is a new run, and no resumed one.
+            totals = self._stored() if self._follows else None
+            return totals if totals and totals.run == self._follows else None
+        totals = self._stored()
+        # A crash may come before a run that was handed a call has stored totals. Then the last are its giver's.
+        was_handed = record.messages and "handoff" in record.messages[0].metadata
+        return totals if totals and (was_handed or totals.run == record.origin) else None
 
     def _stored(self) -> _Totals | None:
         recorder = self._record.saving.recorder
