@@ -223,9 +223,7 @@ class Run(Generic[T]):
         )
         deadline = time.monotonic() + spec.limits.close_timeout
         given_up = await self._scope.drain()
-        spec.ledger.close(completed=error is None)
-        record.stopped_at(spec.incomplete(), error)
-        record.closed = True
+        spec.wind_up(error)
         for each in given_up:
             _log.warning("%s", each.message)
         # Work that would not end must not use up the time for saying so.

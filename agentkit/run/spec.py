@@ -10,6 +10,7 @@ from typing import Any
 
 from agentkit.contracts.commands import RespondToApproval
 from agentkit.contracts.context import Link, RunContext
+from agentkit.contracts.errors import AgentError
 from agentkit.contracts.jsonio import dump_json
 from agentkit.contracts.messages import Message, ToolCall
 from agentkit.contracts.models import ModelResponse
@@ -227,14 +228,21 @@ class Spec:
                 Message.assistant(output if isinstance(output, str) else dump_json(output).decode())
             )
 
+    def wind_up(self, error: AgentError | None) -> None:
+        """Note what the run's work has left unsaid, once that has ended. Nothing more can then be added."""
+        self.ledger.close(completed=error is None)
+        self._tool_calls.report_the_rest()
+        self.facts.stopped_at(self._incomplete(), error)
+        self.facts.closed = True
+
     def partial(self) -> tuple[Message, ...]:
         """The messages of a run that failed, with every call answered, so that they can serve as history."""
         messages = list(self.facts.messages)
         for call in open_calls(messages):
             add_message(messages, result_message(self._tool_calls.last_word(call)))
-        return (*messages, reply) if (reply := self.incomplete()) else tuple(messages)
+        return (*messages, reply) if (reply := self._incomplete()) else tuple(messages)
 
-    def incomplete(self) -> Message | None:
+    def _incomplete(self) -> Message | None:
         """What has been streamed of a reply that did not end well."""
         text = self._model_calls.unfinished
         return Message("assistant", text, {"incomplete": True}) if text else None

@@ -90,6 +90,13 @@ class ToolCalls:
             self._approvals.pending.sort(key=lambda call: order.get(call.id, len(order)))
             raise self._approvals.suspension()
 
+    def report_the_rest(self) -> None:
+        """Report the results that still waited for an earlier call's when the run ended. They are stored too."""
+        if left := set(map(id, self._answered.values())):
+            for message in self._record.messages:
+                if id(message) in left:
+                    self._record.feed.add("message", {"message": message})
+
     async def approve_foreign(self, call: ToolCall) -> RespondToApproval:
         """Decide on a call of a runtime's own tool."""
         try:

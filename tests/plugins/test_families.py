@@ -13,7 +13,7 @@ from tests.plugins.anthropic import wire as claude
 from tests.plugins.gemini import wire as gemini
 from tests.plugins.ollama import wire as ollama
 from tests.plugins.openai.test_responses import THOUGHT, said, stream
-from tests.support.chat_server import ChatServer, Failure, Raw
+from tests.support.chat_server import ChatServer, Failure, Raw, chunk, event
 
 
 def look(at: tuple[int, int] = (0, 0)) -> str:
@@ -311,6 +311,15 @@ async def test_the_model_is_told_why_groq_refused_its_call(ask):
     body = await ask("groq:test", Failure(400, {"error": error}), "Done", tools=[look])
     assert "missing property at\nYou wrote: look()" in body["messages"][-1]["content"]
     assert ask.result.output == "Done"
+
+
+async def test_a_refused_call_is_not_asked_for_again_once_text_has_come(ask, server):
+    error = {"error": {"code": "tool_use_failed", "message": "missing property at", "status_code": 400}}
+    await ask("groq:test", Raw(event(error)), "Done", tools=[look])
+    assert len(server.requests) == 2
+    with pytest.raises(AgentError, match="broken tool call"):
+        await ask("groq:test", Raw(chunk(content="Let me look."), event(error)), "Done", tools=[look])
+    assert len(server.requests) == 3
 
 
 class City(BaseModel):

@@ -1,10 +1,11 @@
 import asyncio
+import itertools
 import logging
 import threading
 
 import pytest
 
-from agentkit import AgentBuilder, AgentError, FunctionToolset, ToolCall, ToolError, tool
+from agentkit import AgentBuilder, AgentError, Cancel, FunctionToolset, ToolCall, ToolError, tool
 from agentkit.testing import ScriptedModel
 
 call = ScriptedModel.call
@@ -187,3 +188,47 @@ async def test_a_run_that_is_ended_still_answers_each_call():
             await run.result()
     done, interrupted, waiting = (message.text for message in caught.value.partial[2:])
     assert done == "fine" and "outcome unknown" in interrupted and "not run" in waiting
+
+
+async def test_a_cancelled_run_reports_the_results_that_waited_for_an_earlier_call():
+    async def hang():
+        await asyncio.Event().wait()
+
+    async def quick():
+        return "ready"
+
+    model = ScriptedModel((call("hang"), call("quick")))
+    builder = AgentBuilder("a").with_model(model).with_tools(hang, quick)
+    async with builder.build() as agent, agent.start("go", conversation="c") as run:
+        shown = []
+        async for event in run:
+            if event.type == "tool_finished":
+                await run.intervene(Cancel())
+            shown += [event.message] if event.type == "message" else []
+        assert shown[-1].text == "ready"
+        assert shown == list(await agent.conversations.read("c"))
+
+
+async def test_a_call_whose_task_is_cancelled_before_it_begins_holds_up_nothing():
+    async def stop_the_other():
+        for task in asyncio.all_tasks():
+            if task.get_name().endswith("tool other"):
+                task.cancel()
+
+    async def other():
+        raise AssertionError
+
+    model = ScriptedModel((call("stop_the_other"), call("other")), "done")
+    async with AgentBuilder("a").with_model(model).with_tools(stop_the_other, other).build() as agent:
+        with pytest.raises(AgentError) as raised:
+            await agent.run("go", limits={"timeout": 5})
+    assert raised.value.kind == "integration"
+
+
+@pytest.mark.parametrize("finishing", list(itertools.permutations(range(4))))
+async def test_results_keep_the_order_of_their_calls(finishing):
+    async def wait(turns: int):
+        for _ in range(turns):
+            await asyncio.sleep(0)
+
+    await answer([call("wait", turns=turns) for turns in finishing], wait)
