@@ -314,7 +314,7 @@ async def test_the_model_is_told_why_groq_refused_its_call(ask):
 
 
 async def test_a_refused_call_is_not_asked_for_again_once_text_has_come(ask, server):
-    error = {"error": {"code": "tool_use_failed", "message": "missing property at", "status_code": 400}}
+    error = {"error": {"code": "tool_use_failed", "message": "No.", "type": "invalid_request_error"}}
     await ask("groq:test", Raw(event(error)), "Done", tools=[look])
     assert len(server.requests) == 2
     with pytest.raises(AgentError, match="broken tool call"):
