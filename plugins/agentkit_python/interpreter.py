@@ -21,6 +21,7 @@ import pydantic_monty as monty
 
 from agentkit import AgentError
 from agentkit.authoring import run_blocking
+from agentkit_python.lifeline import lifeline
 
 _WORKERS = 16
 _MOST_CALLS = 10_000
@@ -108,6 +109,7 @@ class Interpreter:
             with (
                 self._pool.checkout(script_name="script.py", limits=limits) as session,
                 worker.at(session.worker_pid),
+                lifeline(session.worker_pid),
             ):
                 began = time.monotonic()
                 if isinstance(source, str):

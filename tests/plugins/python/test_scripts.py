@@ -1,7 +1,13 @@
 import asyncio
+import contextlib
+import os
 import re
+import select
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -119,6 +125,46 @@ async def test_a_cancelled_run_ends_its_busy_script(caplog):
         await asyncio.sleep(0.05)
         await run.intervene(Cancel())
         assert not (await failure(run.result())).supplementary
+
+
+HOST = """
+import asyncio, signal
+from agentkit import AgentBuilder, ToolCall
+from agentkit.testing import ScriptedModel
+
+async def main():
+    signal.signal(signal.SIGIO, signal.SIG_IGN)  # A worker inherits this.
+    model = ScriptedModel(ToolCall("", "run_python", {"code": "while True: pass"}))
+    async with AgentBuilder().with_model(model).with_toolset("python", timeout=60).build() as agent:
+        await agent.run("Go")
+
+asyncio.run(main())
+"""
+
+
+def busy_child(host):
+    """Wait for a child of `host` that has computed for a fifth of a second, and return its id."""
+    while host.poll() is None:
+        for file in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError, IndexError):
+                fields = file.read_text(errors="replace").rpartition(")")[2].split()
+                if int(fields[1]) == host.pid and int(fields[11]) > os.sysconf("SC_CLK_TCK") / 5:
+                    return int(file.parent.name)
+        time.sleep(0.02)
+    pytest.fail("the host ended early")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux ends a script with its host.")
+def test_a_busy_script_ends_when_its_host_is_killed():
+    with subprocess.Popen([sys.executable, "-c", HOST]) as host:
+        try:
+            worker = os.pidfd_open(busy_child(host))
+        finally:
+            host.kill()
+    if not (ended := select.select([worker], [], [], 5)[0]):
+        signal.pidfd_send_signal(worker, signal.SIGKILL)
+    os.close(worker)
+    assert ended
 
 
 async def test_scripts_that_wait_hold_no_worker():
