@@ -6,6 +6,7 @@ botocore is slow to import, and may read files, run a program or ask a server, s
 from __future__ import annotations
 
 import functools
+import os
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -18,6 +19,9 @@ T = TypeVar("T")
 
 _REGION = r"[a-z]{2,4}(?:-[a-z]+){1,2}-\d{1,2}"
 _SIGN_IN = "Check the profile, and sign in again if it uses SSO or a temporary key."
+_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+_PROFILES = ("AWS_PROFILE", "AWS_DEFAULT_PROFILE")
+_IDENTITY = (*_KEYS, *_PROFILES, "AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_CREDENTIAL_EXPIRATION")
 
 
 class Account:
@@ -26,6 +30,7 @@ class Account:
     def __init__(self, settings: BedrockSettings, host: Host) -> None:
         self.region = ""
         self._settings, self._host = settings, host
+        self._variables = _variables()
         self._credentials: Any = None
         self._masked: object = None
 
@@ -62,9 +67,17 @@ class Account:
 
     @functools.cached_property
     def _session(self) -> Any:
+        from botocore.configprovider import ConfigChainFactory
         from botocore.session import Session
 
-        return Session(profile=self._settings.profile)
+        session = Session(profile=self._settings.profile)
+        chains, store = ConfigChainFactory(session, self._variables), session.get_component("config_store")
+        for name in ("profile", "config_file", "credentials_file"):
+            key, variables, default, convert = session.SESSION_VARIABLES[name]
+            store.set_config_provider(
+                name, chains.create_config_chain(name, variables, key, default, convert)
+            )
+        return session
 
     def _search(self) -> Any:
         settings = self._settings
@@ -72,6 +85,8 @@ class Account:
             keys = settings.access_key_id, settings.secret_access_key, settings.session_token
             self._session.set_credentials(*(key.get_secret_value() if key else None for key in keys))
         self._session.set_config_variable("region", self.region)  # A role is assumed in that region.
+        if not settings.access_key_id and settings.profile is None:  # Either one outranks keys in variables.
+            self._session.get_component("credential_provider").get_provider("env").environ = self._variables
         return self._session.get_credentials()
 
     def _sign(self, method: str, url: str, body: bytes) -> tuple[Any, dict[str, str]]:
@@ -82,6 +97,13 @@ class Account:
         keys, request = self._credentials.get_frozen_credentials(), AWSRequest(method, url, data=body)
         SigV4Auth(keys, "bedrock", self.region).add_auth(request)
         return keys, dict(request.headers)
+
+
+def _variables() -> dict[str, str]:
+    """The environment and the config's `env_file`. If the former says who is calling, the latter has no say in it."""
+    named = all(map(os.environ.get, _KEYS)) or any(map(os.environ.get, _PROFILES))
+    added = {k: v for k, v in environment().items() if v and not (named and k in _IDENTITY)}
+    return added | dict(os.environ)
 
 
 async def _ask_aws(work: Callable[[], T]) -> T:

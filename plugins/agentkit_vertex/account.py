@@ -5,17 +5,19 @@ from __future__ import annotations
 import asyncio
 import functools
 import json
+import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from agentkit import AgentError, Host
-from agentkit.authoring import failure, run_blocking, safe_name
+from agentkit.authoring import environment, failure, run_blocking, safe_name
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _SIGN_IN = "gcloud auth application-default login"
 _TIMEOUT = 30
+_FILE_VARIABLE = "GOOGLE_APPLICATION_CREDENTIALS"
 
 
 class Account:
@@ -46,22 +48,28 @@ class Account:
 
 async def find_account(file: Path | None, host: Host) -> Account:
     """Read `file`, or else search as Google's own libraries do."""
-    return Account(*await run_blocking(_load, file), host)
+    variables, source = environment(), "credentials_file"
+    # google-auth reads the process's environment itself, but not the config's `env_file`.
+    if file is None and _FILE_VARIABLE not in os.environ and (named := variables.get(_FILE_VARIABLE)):
+        file, source = Path(os.path.expanduser(named)), _FILE_VARIABLE
+    payer = variables.get("GOOGLE_CLOUD_QUOTA_PROJECT") or None
+    return Account(*await run_blocking(_load, file, source, payer), host)
 
 
-def _load(file: Path | None) -> tuple[Any, str | None]:
+def _load(file: Path | None, source: str, payer: str | None) -> tuple[Any, str | None]:
     import google.auth
 
     library: Any = google.auth
     try:
         if file is None:
-            return tuple(library.default(_SCOPES))
+            return tuple(library.default(_SCOPES, quota_project_id=payer))
         # It warns against files from strangers. This one is named by whoever configures the agent.
         warnings.filterwarnings("ignore", "The load_credentials_from_dict method", DeprecationWarning)
-        return tuple(library.load_credentials_from_dict(json.loads(file.read_bytes()), _SCOPES))
+        info = json.loads(file.read_bytes())
+        return tuple(library.load_credentials_from_dict(info, _SCOPES, quota_project_id=payer))
     except Exception as exc:
         if file is not None:
-            message = f'credentials_file: "{safe_name(file.name)}" is missing, or holds no Google credentials'
+            message = f'{source}: "{safe_name(file.name)}" is missing, or holds no Google credentials'
             hint = "Name the JSON file that Google Cloud gave you."
             raise AgentError("invalid_config", message, hint=hint, native=exc) from None
         hint = f"Set credentials_file, check the file in GOOGLE_APPLICATION_CREDENTIALS, or run: {_SIGN_IN}"

@@ -207,3 +207,12 @@ async def test_a_request_never_ends_with_the_models_turn(serve):
     ) as provider:
         await (await provider.model("gemini-4-neon")).complete(ModelRequest(messages), lambda delta: None)
     assert [each["role"] for each in checked(server.requests[0])["contents"]] == ["user", "model", "user"]
+
+
+async def test_an_env_file_gives_the_key_and_the_address(serve, tmp_path):
+    server = await serve(say("Hello"))
+    (tmp_path / ".env").write_text(f"GEMINI_API_KEY=from-the-file\nGOOGLE_GEMINI_BASE_URL={server.url}")
+    (config := tmp_path / "agent.yaml").write_text("env_file: .env\nmodel: gemini:gemini-3-flash\n")
+    async with AgentBuilder.from_file(config).build() as agent:
+        await agent.run("Hi")
+    assert {k.lower(): v for k, v in server.requests[0].headers.items()}["x-goog-api-key"] == "from-the-file"
