@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from agentkit.authoring.failures import failure
 from agentkit.contracts.errors import AgentError
-from agentkit.contracts.jsonio import dump_json, load_json, utf8_size
+from agentkit.contracts.jsonio import dump_exactly, dump_json, load_json, utf8_size
 from agentkit.contracts.messages import Citation, File, Message, Part, Reasoning, Text, ToolCall
 from agentkit.contracts.models import Delta, ModelRequest, ModelResponse
 from agentkit.contracts.usage import Usage
@@ -167,7 +167,7 @@ class ReplyBuilder:
         """Add a tool call or a piece of one, which is known by its id, then its index, then as the open one."""
         id, name = str(id or ""), name or ""
         if not isinstance(arguments, str):
-            arguments = "" if arguments is None else dump_json(arguments).decode()
+            arguments = "" if arguments is None else dump_exactly(arguments)
         if not (id or name or arguments or opaque):
             return
         draft = self._continued(id, index, name, arguments)

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 from agentkit.authoring.failures import classify_failure, failure
-from agentkit.contracts.jsonio import load_json
+from agentkit.contracts.jsonio import load_exactly, load_json
 
 _BOM = b"\xef\xbb\xbf"
 _KEEP_ALIVES = (b"ping", b"keepalive", b"keep-alive", b"heartbeat")
+# Only an event that has a call's arguments as an object is worth the slower reading, which keeps every digit.
+_ARGUMENTS = re.compile(rb'"(?:args|arguments|input)"\s*:\s*\{')
+
+
+def _load(data: bytes) -> Any:
+    return load_exactly(data.decode(errors="surrogatepass")) if _ARGUMENTS.search(data) else load_json(data)
 
 
 class EventParser:
@@ -50,8 +57,8 @@ class EventParser:
                     event = load_json(line[6:])
                 except ValueError:
                     self._line(line)
-                else:
-                    self._deliver(event)
+                else:  # Only Gemini's events have arguments as an object, so no others pay for a search.
+                    self._deliver(_load(line[6:]) if "candidates" in event and b'"args"' in line else event)
             elif line or self._data or self._name:
                 self._line(line)
 
@@ -107,7 +114,7 @@ class EventParser:
 
     def _try(self, data: bytes) -> bool:
         try:
-            value = load_json(data)
+            value = _load(data)
         except ValueError:
             return False
         events = value if isinstance(value, list) else [] if value is None else [value]

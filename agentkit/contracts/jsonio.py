@@ -66,6 +66,15 @@ def load_exactly(text: str, *, lenient: bool = False) -> Any:
     return value
 
 
+def dump_exactly(value: Any) -> str:
+    """As `dump_json`, but as text, and with all the digits of each `LongNumber`."""
+    if isinstance(value, dict):
+        return "{" + ",".join([f"{dump_exactly(str(k))}:{dump_exactly(v)}" for k, v in value.items()]) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(dump_exactly, value)) + "]"
+    return value.text if isinstance(value, LongNumber) else dump_json(value).decode()
+
+
 def copy_json(value: Any) -> Any:
     """Return a deep copy of JSON data."""
     if isinstance(value, dict):

@@ -59,7 +59,9 @@ class EventReader:
     def _whole(self, block: Json, index: int) -> None:
         self._start(block, index)
         if "toolUse" in block:
-            block = {"toolUse": {"input": dump_json(block["toolUse"].get("input") or {}).decode()}}
+            given = block["toolUse"].get("input") or {}
+            whole = isinstance(given, dict) and index not in self._hosted  # The reply keeps its digits.
+            block = {"toolUse": {"input": given if whole else dump_json(given).decode()}}
         elif "toolResult" in block:
             block = {"toolResult": block["toolResult"].get("content") or []}
         elif thought := block.get("reasoningContent", {}).get("reasoningText"):

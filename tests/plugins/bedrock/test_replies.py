@@ -1,4 +1,5 @@
 import json
+from decimal import Decimal
 
 import pytest
 from botocore.eventstream import EventStreamBuffer
@@ -187,3 +188,16 @@ async def test_hour_long_cache_writes_and_the_tier_are_counted(ask):
     result = await ask(Raw(*WHOLE[:-1], frame("metadata", {"usage": usage, "serviceTier": {"type": "flex"}})))
     counted = result.messages[-1].usage
     assert (counted.units, counted.tier) == ({"cache_write_1h_tokens": 20}, "flex")
+
+
+async def test_a_long_decimal_in_a_whole_reply_keeps_its_digits(ask):
+    def pay(total: Decimal):
+        return str(total)
+
+    def whole(block):
+        return Raw(b'{"output": {"message": {"content": [%b]}}, "stopReason": "end_turn"}' % block)
+
+    refusal = Failure(400, {"message": "This model doesn't support tool use in streaming mode."})
+    call = b'{"toolUse": {"toolUseId": "t", "name": "pay", "input": {"total": 0.1234567890123456789}}}'
+    result = await ask(refusal, whole(call), whole(b'{"text": "Paid."}'), model=LLAMA, tools=[pay])
+    assert result.messages[2].parts[0].content == "0.1234567890123456789"
