@@ -36,7 +36,6 @@ from agentkit_serve.fleet import Fleet
 from agentkit_serve.inbox import digest
 from agentkit_serve.jobs import Job
 from agentkit_serve.logs import Record
-from agentkit_serve.repeats import Repeats
 from agentkit_serve.resumptions import start_of
 from agentkit_serve.settings import ServeSettings
 from agentkit_serve.stored_streams import was_submitted_as
@@ -74,7 +73,6 @@ class Runs:
         self.workshop = Workshop(conversations, fleet, self.approvals, settings.limits)
         self._claims = Claims(agent, fleet, self.workshop)
         self._eraser = Eraser(conversations, self._claims, self.workshop, self.approvals, workers)
-        self.repeats = Repeats(settings.limits.replay_bytes)
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     @property
@@ -102,13 +100,10 @@ class Runs:
         options = {"history": history, "extra_tools": tools}
         if conversation is None:
             return (await self._launch(caller, None, prompt, options, {})).stream
-        async with self._holding(caller, conversation, key) as desk:
-            if repeated := self._repeated(desk, key):
-                return repeated
-            await self._claims.check_idle(desk)
-            prompt = await prompt() if callable(prompt) else prompt
 
-            if prompt is None:
+        async def begin(desk: Desk) -> Stream:
+            await self._claims.check_idle(desk)
+            if (said := await prompt() if callable(prompt) else prompt) is None:
                 raise invalid("there is no prompt")
             make_room = functools.partial(self._make_room, desk, desk.claim, before)
             facts = {"agent": self.agent.name, "key": key and digest(key)}
@@ -117,9 +112,11 @@ class Runs:
                 inbox = self.approvals.inbox(caller.tenant)
                 await self.approvals.sweep(caller.tenant)
                 return self._claims.stream_of(
-                    await self._workers.submit(caller, desk, inbox, prompt, facts, make_room), desk
+                    await self._workers.submit(caller, desk, inbox, said, facts, make_room), desk
                 )
-            return (await self._launch(caller, desk, prompt, options, facts, make_room)).stream
+            return (await self._launch(caller, desk, said, options, facts, make_room)).stream
+
+        return await self._once(caller, conversation, key, begin)
 
     async def resume(
         self,
@@ -242,6 +239,18 @@ class Runs:
                 await desk.load(with_keys=key is not None)
             yield desk
 
+    async def _once(
+        self, caller: Caller, conversation: str, key: str | None, begin: Callable[[Desk], Awaitable[Stream]]
+    ) -> Stream:
+        """Return what `begin` does, unless a request with this `key` came first, to this server or another."""
+        async with self._holding(caller, conversation, key) as desk:
+            try:
+                return self._repeated(desk, key) or await begin(desk)
+            except AgentError as error:  # A claim that has lost has read the one that won.
+                if error.kind == "conflict" and (repeated := self._repeated(desk, key)):
+                    return repeated
+                raise
+
     async def _resume(
         self,
         owner: Caller,
@@ -258,9 +267,8 @@ class Runs:
             )
             for id, each in given.items()
         }
-        async with self._holding(owner, conversation, key) as desk:
-            if repeated := self._repeated(desk, key):
-                return repeated
+
+        async def begin(desk: Desk) -> Stream:
             run = await self._run_to_resume(caller, desk, decisions, shown)
             if decisions and desk.claim and await self._claims.is_live(desk):
                 await self._claims.await_end(desk.claim, desk)  # A call is shown before its run has stopped.
@@ -278,6 +286,8 @@ class Runs:
             if decisions and (error := await asyncio.shield(job.accepted)):
                 raise error
             return job.stream
+
+        return await self._once(owner, conversation, key, begin)
 
     async def _run_to_resume(
         self, caller: Caller, desk: Desk, decisions: Decisions, shown: Item | None

@@ -262,6 +262,23 @@ async def test_an_inbox_that_nobody_reads_keeps_only_what_waits():
     assert [each.conversation for each in pointers.values()] == ["b"]
 
 
+async def test_a_repeat_that_loses_the_race_to_another_server_gets_the_first_one_s_run():
+    class Tied(InMemoryStore):
+        claims = asyncio.Barrier(2)
+
+        async def append(self, key, entries, **options):
+            if b'"claim"' in entries[0]:
+                await self.claims.wait()
+            return await super().append(key, entries, **options)
+
+    shop = Shop()
+    builder = shop.builder.with_store(Tied(), owned=False)
+    async with serving(builder) as one, serving(builder) as other:
+        asks = (run(each.ada, prompt="Hi", headers={"Idempotency-Key": "k"}) for each in (one, other))
+        assert [each.json().get("output") for each in await asyncio.gather(*asks)] == ["It is Hi"] * 2
+    assert len(shop.model.requests) == 1
+
+
 async def test_the_prompts_and_commands_of_live_runs_are_bounded():
     shop, limits = Shop(), {"body_bytes": 5000, "bytes_per_caller": 10_000, "bytes": 15_000}
     async with serving(shop.builder, limits=limits) as server:
