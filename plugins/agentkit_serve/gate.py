@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import inspect
+import io
 import logging
 import sys
 import time
@@ -116,44 +118,41 @@ class Gate:
         headers = Headers(scope=scope)
         self._check_origin(headers)
         caller = scope[CALLER] = await self._find_caller(scope)
-        who, chunks, held = (caller.tenant, caller.user), list[bytes](), [0]
+        who = caller.tenant, caller.user
 
         async def replay() -> Message:
-            if not chunks:
-                return await receive()
-            body = b"".join(chunks)
-            chunks.clear()
-            return {"type": "http.request", "body": body}
+            return unread.pop() if unread else await receive()
 
-        self._requests.take(who)
-        try:
-            await self._read_body(headers, receive, chunks, lambda size: self._hold(who, size, held))
+        with contextlib.ExitStack() as held:
+            self._requests.take_for(held, who, 1)
+            hold = functools.partial(self._bytes.take_for, held, who)
+            unread = [{"type": "http.request", "body": await self._read_body(headers, receive, hold)}]
             with _traced(headers):
                 await self._app(scope, replay, send)
-        finally:
-            self._requests.give_back(who)
-            self._bytes.give_back(who, held[0])
 
-    def _hold(self, who: Hashable, size: int, held: list[int]) -> None:
-        if held[0] + size > self._limits.body_bytes:
-            raise self._too_large()
-        self._bytes.take(who, size)
-        held[0] += size
+    async def _read_body(self, headers: Headers, receive: Receive, hold: Callable[[int], None]) -> bytes:
+        """A body that states its length is counted whole at once, so that none is refused when half read."""
+        counted = 0
 
-    async def _read_body(
-        self, headers: Headers, receive: Receive, chunks: list[bytes], hold: Callable[[int], None]
-    ) -> None:
-        if (length := headers.get("content-length", "")).isdecimal() and float(
-            length
-        ) > self._limits.body_bytes:
-            raise self._too_large()
+        def count_up_to(size: float) -> None:
+            nonlocal counted
+            if size > self._limits.body_bytes:
+                raise self._too_large()
+            if size > counted:
+                hold(int(size) - counted)
+                counted = int(size)
+
+        if (length := headers.get("content-length", "")).isdecimal():
+            count_up_to(float(length))
+        body = io.BytesIO(bytes(counted))  # One that grows would leave holes in the heap.
         try:
             async with asyncio.timeout(self._limits.stall):
                 while (message := await receive())["type"] == "http.request":
-                    hold(len(chunk := message.get("body", b"")))
-                    chunks.append(chunk)
+                    count_up_to(body.tell() + len(chunk := message.get("body", b"")))
+                    body.write(chunk)
                     if not message.get("more_body"):
-                        return
+                        body.truncate()
+                        return body.getvalue()
         except TimeoutError:
             raise AgentError("invalid_input", "the request's body did not arrive in time") from None
         raise ConnectionAbortedError

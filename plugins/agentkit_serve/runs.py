@@ -73,6 +73,7 @@ class Runs:
         self.workshop = Workshop(conversations, fleet, self.approvals, settings.limits)
         self._claims = Claims(agent, fleet, self.workshop)
         self._eraser = Eraser(conversations, self._claims, self.workshop, self.approvals, workers)
+        self.uploading = asyncio.Lock()
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     @property

@@ -25,6 +25,7 @@ class Uploads:
         self._log = Log(
             runs.store, self._conversations.log_key(f"serve/files/{conversation}", **caller.owner)
         )
+        self._turn = runs.uploading
         self._used: Sequence[int] = ()
 
     async def add(self, data: bytes, content_type: str, name: str | None) -> dict[str, Any]:
@@ -38,8 +39,10 @@ class Uploads:
         )
         file = File(data, kind, name=name) if is_known else File.from_bytes(data, name=name)
         await self._conversations.attach(self._desk.conversation, log.key, **self._desk.owner)
-        log.end = (await log.store.read(log.key, start=2**53, limit=1)).end
-        await log.add({"type": "file", "message": Message("user", [file]).to_dict()})
+        async with self._turn:  # On its way to the store, a file takes several times its size.
+            log.end = (await log.store.read(log.key, start=2**53, limit=1)).end
+            await log.add({"type": "file", "message": Message("user", [file]).to_dict()})
+            log.records.clear()
         if log.end > _KEPT:
             await log.store.truncate(log.key, before=log.end - _KEPT)
         return {"id": log.end - 1, "name": name, "media_type": file.media_type, "size": len(data)}

@@ -1,4 +1,4 @@
-"""What the server costs, on Linux: `python -m tests.benchmarks.serving [cpu] [streams] [flat] [limits]`."""
+"""What the server costs, on Linux: `python -m tests.benchmarks.serving [cpu] [streams] [flat] [bodies] [limits]`."""
 
 import asyncio
 import collections
@@ -45,6 +45,11 @@ class Served:
         body["messages"] = [{"id": "m", "role": "user", "content": prompt}]
         return self.http.post("/ag-ui", json=body, headers={"authorization": user})
 
+    def ask(self, method, path, user, **options):
+        return self.http.request(
+            method, f"/api/conversations/{path}", headers={"authorization": user}, **options
+        )
+
     async def runs(self, count):
         async def client():
             for _ in range(count // 10):
@@ -66,9 +71,9 @@ async def served(library, url, *store):
     with subprocess.Popen([python, "-I", HERE / "served.py", library, url, str(port), *store]) as process:
         resource.prlimit(process.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
         try:
-            async with aiohttp.ClientSession(
-                f"http://127.0.0.1:{port}", connector=aiohttp.TCPConnector(limit=0)
-            ) as http:
+            # uvicorn closes a connection that has been idle for 5 seconds, also as a request sets out on it.
+            connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)
+            async with aiohttp.ClientSession(f"http://127.0.0.1:{port}", connector=connector) as http:
                 while True:
                     assert process.poll() is None, f"{library} did not start"
                     with contextlib.suppress(aiohttp.ClientError):
@@ -114,36 +119,46 @@ async def flat(url, folder):
             print(f"After {done:,} runs: {server.memory():.0f} MiB", flush=True)
 
 
-async def limits(url, folder):
-    """Each flood goes past a default limit, and the server must live and answer."""
-    async with served("agentkit", url, f"{folder}/limits.db") as server:
+async def flood(server, what, requests):
+    """A flood goes past a default limit, and the server must live and answer."""
 
-        async def flood(what, requests):
-            async def status(request):
-                with contextlib.suppress(aiohttp.ClientError):  # A refused body may end its connection.
-                    return (await stack.enter_async_context(request)).status
+    async def status(request):
+        with contextlib.suppress(aiohttp.ClientError):  # A refused body may end its connection.
+            return (await stack.enter_async_context(request)).status
 
-            async with contextlib.AsyncExitStack() as stack:
-                statuses = collections.Counter(await asyncio.gather(*map(status, requests)))
-            print(f"{what}: {dict(statuses)}, {server.memory('VmHWM'):.0f} MiB at the peak", flush=True)
-            assert (await server.http.get("/healthz")).status == 200
+    async with contextlib.AsyncExitStack() as stack:
+        statuses = collections.Counter(await asyncio.gather(*map(status, requests)))
+    print(f"{what}: {dict(statuses)}, {server.memory('VmHWM'):.0f} MiB at the peak", flush=True)
+    assert (await server.http.get("/healthz")).status == 200
 
-        def ask(method, path, user, **options):
-            return server.http.request(
-                method, f"/api/conversations/{path}", headers={"authorization": user}, **options
+
+async def bodies(url, folder):
+    async with served("agentkit", url, f"{folder}/bodies.db") as server:
+        body = b"x" * 19 * 2**20
+        await flood(
+            server, "Uploads of 38 MiB", (server.ask("POST", "c/files", "u", data=body * 2) for _ in range(4))
+        )
+        for _ in range(3):
+            await flood(
+                server,
+                "Fifty uploads of 19 MiB",
+                (server.ask("POST", f"{n}/files", f"u{n % 10}", data=body) for n in range(50)),
             )
 
-        body, slow = b"x" * 19 * 2**20, {"prompt": "slow 600000"}
-        await flood("Bodies of 38 MiB", (ask("POST", "c/files", "u", data=body * 2) for _ in range(4)))
+
+async def limits(url, folder):
+    async with served("agentkit", url, f"{folder}/limits.db") as server:
+        ask, slow = server.ask, {"prompt": "slow 600000"}
         await flood(
-            "Bodies of 19 MiB", (ask("POST", f"{n}/files", f"u{n % 10}", data=body) for n in range(50))
+            server, "One caller's runs", (ask("POST", f"{n}/runs", "u0", json=slow) for n in range(300))
         )
-        await flood("One caller's runs", (ask("POST", f"{n}/runs", "u0", json=slow) for n in range(300)))
         await flood(
-            "All runs", (ask("POST", f"{n // 20}/runs", f"u{1 + n % 20}", json=slow) for n in range(4200))
+            server,
+            "All runs",
+            (ask("POST", f"{n // 20}/runs", f"u{1 + n % 20}", json=slow) for n in range(4200)),
         )
-        await flood("One caller's streams", (ask("GET", "0/events", "u0") for _ in range(1100)))
-        await flood("All streams", (ask("GET", "0/events", f"u{1 + n % 10}") for n in range(8500)))
+        await flood(server, "One caller's streams", (ask("GET", "0/events", "u0") for _ in range(1100)))
+        await flood(server, "All streams", (ask("GET", "0/events", f"u{1 + n % 10}") for n in range(8500)))
 
 
 def main(names):
@@ -154,7 +169,7 @@ def main(names):
     with model, tempfile.TemporaryDirectory() as folder:
         try:
             url = model.stdout.readline().strip()
-            for each in (cpu, streams, flat, limits):
+            for each in (cpu, streams, flat, bodies, limits):
                 if not names or each.__name__ in names:
                     asyncio.run(each(url, folder))
         finally:

@@ -11,6 +11,7 @@ from fastapi import FastAPI
 from opentelemetry.trace import get_current_span
 
 from agentkit import AgentError
+from agentkit_memory import InMemoryStore
 from agentkit_serve import Caller, ServeSettings, create_app
 from agentkit_serve.login import Login
 from tests.plugins.serve.scenes import Shop, client, events, listening, run, serving
@@ -26,6 +27,49 @@ async def test_a_body_that_is_too_large_is_refused_with_or_without_its_length():
             answer = await server.ada.post("/api/conversations/c/files", content=content)
             assert (answer.status_code, answer.json()["error"]["detail"]) == (413, "body_too_large")
         assert (await run(server.ada, prompt="Hi")).status_code == 200
+
+
+async def test_a_body_is_counted_by_its_length_before_it_arrives():
+    begun, rest = asyncio.Event(), asyncio.Event()
+
+    async def slowly():
+        yield b"x"
+        begun.set()
+        await rest.wait()
+        yield b"x" * 999
+
+    def upload(user, content):
+        headers = {"content-length": "1000", "content-type": "text/plain"}
+        return user.post("/api/conversations/c/files", content=content, headers=headers)
+
+    async with serving(Shop().builder, limits={"body_bytes": 1000, "bytes": 1500}) as server:
+        first = asyncio.create_task(upload(server.ada, slowly()))
+        await begun.wait()
+        await server.bob.get("/api/agent")
+        refused = await upload(server.bob, b"x" * 1000)
+        rest.set()
+        answers = [refused, await first, await upload(server.bob, b"x" * 1000)]
+    assert [each.status_code for each in answers] == [503, 201, 201]
+
+
+async def test_only_one_upload_at_a_time_is_held_in_its_stored_form():
+    held, counts = [], []
+
+    class Slow(InMemoryStore):
+        async def append(self, key, entries, **options):
+            if b'"type":"file"' in entries[0]:
+                held.append(key)
+                counts.append(len(held))
+                await asyncio.sleep(0.03)
+                held.remove(key)
+            return await super().append(key, entries, **options)
+
+    async with serving(Shop().builder.with_store(Slow())) as server:
+        uploads = (
+            server.ada.post(f"/api/conversations/{n}/files?name=a.txt", content=b"x") for n in range(4)
+        )
+        assert [each.status_code for each in await asyncio.gather(*uploads)] == [201] * 4
+    assert counts == [1] * 4
 
 
 async def test_runs_are_bounded_for_each_caller_and_in_all():
