@@ -38,8 +38,8 @@ class Reply:
 
     async def __aiter__(self) -> AsyncIterator[list[Step]]:
         """As many steps at a time as there are. In the end no block is open."""
-        async for batch in self._stream.batches():
-            for _, event in batch:
+        async for events in self._stream.bursts():
+            for event in events:
                 if not self._stream.is_delegated(event):
                     self._take_in(event)
             if self._steps:

@@ -176,9 +176,9 @@ class Runs:
 
     async def repeated(self, caller: Caller, conversation: str, key: str | None) -> Stream | None:
         """Return the stream of the earlier request that had this idempotency `key`, if there was one."""
-        desk = self.desk(caller, conversation)
-        if key:
-            await desk.load(with_keys=True)
+        if not key:
+            return None
+        await (desk := self.desk(caller, conversation)).load(with_keys=True)
         return self._repeated(desk, key)
 
     async def saved_id(self, caller: Caller, conversation: str, run_id: str) -> str:

@@ -60,9 +60,14 @@ class Stream:
 
     async def __aiter__(self) -> AsyncIterator[AnyEvent]:
         """Every event from the first. The last is the `stopped` of the run as a whole."""
-        async for batch in self.batches():
-            for _, event in batch:
+        async for events in self.bursts():
+            for event in events:
                 yield event
+
+    async def bursts(self) -> AsyncIterator[list[AnyEvent]]:
+        """Every event from the first, as many at a time as there are."""
+        async for batch in self.batches():
+            yield [event for _, event in batch]
 
     def batches(self, after: str | None = None) -> AsyncIterator[Batch]:
         """The events that follow the one whose id is `after`, each with its id, as many at a time as there are."""
@@ -108,19 +113,24 @@ class LiveStream(Stream):
     def is_delegated(self, event: AnyEvent) -> bool:
         return event.run_id in self._delegates
 
+    async def bursts(self, at: int = 0) -> AsyncIterator[list[AnyEvent]]:
+        while (events := self.events[at : at + _LARGEST_BATCH]) or not self.ended:
+            if events:
+                at += len(events)
+                yield events
+            else:
+                await self._wait()
+
     async def batches(self, after: str | None = None) -> AsyncIterator[Batch]:
         had = Position.after(after, self.run_id)
-        if (at := had.events) is None:
+        if (place := had.events) is None:
             return
-        while at < len(self.events) or not self.ended:
-            if at >= len(self.events):
-                await self._wait()
-                continue
-            places, batch = range(at, min(len(self.events), at + _LARGEST_BATCH)), Batch()
-            at = places.stop
-            for place in places:
+        async for events in self.bursts(place):
+            batch = Batch()
+            for event in events:
                 if now := self._step(had, place):
-                    batch.append(((had := now).id(self.run_id), self.events[place]))
+                    batch.append(((had := now).id(self.run_id), event))
+                place += 1
             if batch:
                 yield batch
 

@@ -110,10 +110,13 @@ class Workshop:
             await self._approvals.flush()
 
     async def _work(self, job: Job, place: contextlib.ExitStack) -> None:
-        outcome = Outcome(status="error", error=AgentError("internal", "the server lost track of the run"))
+        outcome = None
         try:
             outcome = await job.work(self._conversations, self._approvals.inbox(job.owner["tenant"]))
         finally:
+            outcome = outcome or Outcome(
+                status="error", error=AgentError("internal", "the server lost track of the run")
+            )
             stream, refused = job.stream, job.was_refused
             del self._jobs[stream.run_id]
             place.close()

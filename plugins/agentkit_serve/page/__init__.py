@@ -10,6 +10,7 @@ from importlib import resources
 
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Route, Router
 
 from agentkit_serve.page.callback import ROUTE, is_callback, to_the_page
 from agentkit_serve.protocols import ProtocolHost
@@ -26,11 +27,16 @@ _POLICY = (
 
 
 def add_page(host: ProtocolHost) -> None:
-    """Each file has a route of its own, so no request names a path on the disk."""
-    for name, endpoint in _endpoints().items():
-        path = "/" if name == "index.html" else f"/page/{name}"
-        host.app.add_route(path, endpoint, include_in_schema=False)
-        host.open_paths.add(path)
+    """Each file has a route of its own, so no request names a path on the disk.
+
+    They are under one mount, so that other requests pass them all in one step.
+    """
+    files = dict(_endpoints())
+    host.app.add_route("/", files.pop("index.html"), include_in_schema=False)
+    host.app.mount(
+        "/page", Router([Route(f"/{name}", each) for name, each in files.items()], redirect_slashes=False)
+    )
+    host.open_paths.update(["/", *(f"/page/{name}" for name in files)])
     host.app.add_route(ROUTE, to_the_page, include_in_schema=False)
 
 

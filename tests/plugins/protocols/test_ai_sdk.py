@@ -139,8 +139,8 @@ async def test_a_run_outlives_its_connection_and_only_its_user_can_come_back(mon
             await shop.reached.wait()
         assert (await server.bob.get("/ai-sdk/c/stream")).status_code == 204
         stream = await server.app.runs.find(USERS["ada"], "c")
-        batches = stream.batches
-        monkeypatch.setattr(stream, "batches", lambda: shop.opened.set() or batches())
+        bursts = stream.bursts
+        monkeypatch.setattr(stream, "bursts", lambda: shop.opened.set() or bursts())
         held = await asyncio.wait_for(act(call="resumeStream", messages=[prompt]), 60)
         assert (parts(held)[0]["output"], answer(held)) == ("held", "It is held")
         assert (await server.ada.get("/ai-sdk/c/stream")).status_code == 204
