@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import re
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -27,9 +28,7 @@ from agentkit_protocols.reading import (
     results_in,
     tools_of,
 )
-from agentkit_protocols.repeats import conversation_for, is_for_a_key, repeated
 from agentkit_protocols.replies import answer_of, failure_of, inbox_notice, prose
-from agentkit_protocols.threads import digest
 from agentkit_serve import Caller, EventStream, Outcome, ProtocolHost, Runs, Stream, caller_of, sse, status_of
 
 # The id of a call whose run is kept until the result comes begins with that run's conversation.
@@ -132,8 +131,11 @@ def add_routes(host: ProtocolHost) -> None:
 
     async def complete(request: Request) -> Response:
         body, caller = read(_Body, await request.body()), caller_of(request)
-        key = request.headers.get("idempotency-key")
-        stream = await _start(runs, caller, body, key)
+        start = functools.partial(_start, runs, caller, body)
+        if key := request.headers.get("idempotency-key"):
+            stream = await runs.repeats.once(caller, key, repr([body.messages, body.tools]), start)
+        else:
+            stream = await start()
         completion = _Completion(runs, caller, stream, has_key=bool(key))
         if body.stream:
             return EventStream(
@@ -146,13 +148,12 @@ def add_routes(host: ProtocolHost) -> None:
     host.app.add_route("/v1/chat/completions", complete, ["POST"])
 
 
-async def _start(runs: Runs, caller: Caller, body: _Body, header: str | None) -> Stream:
+async def _start(runs: Runs, caller: Caller, body: _Body) -> Stream:
     tools, messages = (
         tools_of(each.function for each in body.tools or ()),
         [m.message() for m in body.messages],
     )
     offered = [] if body.tool_choice == "none" else tools
-    key = digest(repr([header, body.messages, body.tools])) if header else None
     if body.messages and (kept := _KEPT.fullmatch(body.messages[-1].tool_call_id or "")):
         results = {each.call_id: each.content for each in results_in(messages)}
         decisions = {
@@ -160,22 +161,13 @@ async def _start(runs: Runs, caller: Caller, body: _Body, header: str | None) ->
             for each in await runs.agent.conversations.waiting(kept[1], **caller.owner)
             if each.kind == "result" and (id := each.call.id) in results
         }
-        if first := await repeated(runs, caller, kept[1], key):
-            return first
         if decisions:
-            return await runs.resume(caller, kept[1], decisions, tools=offered, key=key)
-    conversation = conversation_for(header) if header else None
-    if conversation and await runs.find(caller, conversation):
-        if first := await repeated(runs, caller, conversation, key):
-            return first
-        raise invalid("this Idempotency-Key came with another request before", "Give each its own.")
+            return await runs.resume(caller, kept[1], decisions, tools=offered)
     history = as_history(messages, tools)
-    if conversation and history and history[-1].role == "tool":  # A conversation's run begins with a prompt.
-        history = as_history(messages)
     if not history or history[-1].role == "assistant":
         raise invalid("messages: the last one should be the user's, and not empty, or a tool's result")
     prompt = history.pop() if history[-1].role == "user" else None
-    return await runs.start(caller, conversation, prompt, history=history, tools=offered, key=key)
+    return await runs.start(caller, None, prompt, history=history, tools=offered)
 
 
 class _Completion:
@@ -241,7 +233,7 @@ class _Completion:
         yield b"".join(last) + b"data: [DONE]\n\n"
 
     async def _end(self) -> _Ending:
-        """Erase the stored run, unless it has a key, or waits and holds what the client's next request will not."""
+        """Erase the stored run, unless it waits and holds something that the client's next request will not."""
         runs, caller, outcome = self._runs, self._caller, await self._stream.outcome()
         if (conversation := self._stream.conversation) is None:
             return _Ending(outcome)
@@ -250,8 +242,7 @@ class _Completion:
         calls, prefix = [each.call for each in outcome.waiting], ""
         messages = await runs.agent.conversations.read(conversation, **caller.owner) if calls else []
         made = {call.id for message in messages for call in message.tool_calls}
-        has_more = made - {call.id for call in calls} or any("handoff" in each.metadata for each in messages)
-        if has_more or self._has_key or is_for_a_key(conversation):
+        if made - {call.id for call in calls} or any("handoff" in each.metadata for each in messages):
             prefix = f"kept_{conversation}__"
         else:
             await runs.delete(caller, conversation)

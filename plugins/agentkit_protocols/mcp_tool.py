@@ -13,8 +13,7 @@ from mcp.server import Server, ServerRequestContext
 import agentkit
 from agentkit import AgentError, RespondToApproval, Waiting
 from agentkit.authoring import read_answer, safe_name
-from agentkit_protocols.reading import Shape, invalid, json_text, read
-from agentkit_protocols.repeats import conversation_for, is_for_a_key, repeated
+from agentkit_protocols.reading import Shape, invalid, read
 from agentkit_protocols.replies import answer_of, asking, failure_of, inbox_notice, prose, sorted_waits
 from agentkit_serve import Caller, Outcome, Runs, Stream
 
@@ -60,47 +59,31 @@ def server_for(runs: Runs, find_caller: Callable[[Any], Caller]) -> Server[Any]:
             )
         try:
             arguments = read(_Arguments, params.arguments or {})
-            call = _Call(runs, find_caller(context.request), context, arguments, _key_of(context, params))
-            return await call.answer(params)
+            return await _Call(runs, find_caller(context.request), context, arguments).answer(params)
         except AgentError as error:
             return _result(str(error), {"status": "error", "error": error.to_dict()}, is_error=True)
 
     return Server(agent.name, version=agentkit.__version__, on_list_tools=list_tools, on_call_tool=call_tool)
 
 
-def _key_of(context: Context, params: types.CallToolRequestParams) -> str | None:
-    """A client may send one `Idempotency-Key` with all its calls, so only the very same request is a repeat."""
-    headers = context.request.headers if context.request is not None else {}
-    if not (key := headers.get("idempotency-key")):
-        return None
-    content = [params.arguments, params.request_state, params.input_responses]
-    return json_text([key, headers.get("mcp-session-id"), context.request_id, *content])
-
-
 class _Call:
     """One `tools/call`. A client of 2026-07-28 repeats it with its answers, and an older one is asked meanwhile."""
 
-    def __init__(
-        self, runs: Runs, caller: Caller, context: Context, arguments: _Arguments, key: str | None
-    ) -> None:
+    def __init__(self, runs: Runs, caller: Caller, context: Context, arguments: _Arguments) -> None:
         self._runs, self._caller, self._context, self._arguments = runs, caller, context, arguments
-        self._conversation = arguments.conversation or (conversation_for(key) if key else None)
-        self._key, self._progress = key, 0
+        self._conversation, self._progress = arguments.conversation or None, 0
 
     async def answer(self, params: types.CallToolRequestParams) -> Result:
-        runs, caller, key, given = self._runs, self._caller, self._key, types.InputResponses()
-        # The state needs no seal, since it names only a conversation of the caller's own.
-        self._conversation = params.request_state or self._conversation
-        if self._conversation and (first := await repeated(runs, caller, self._conversation, key)):
-            outcome, key = await self._follow(first), None
-        elif params.request_state:
-            waits = await runs.agent.conversations.waiting(params.request_state, **caller.owner)
+        runs, caller = self._runs, self._caller
+        if params.request_state:  # It needs no seal, since it names only a conversation of the caller's own.
+            self._conversation = params.request_state
+            waits = await runs.agent.conversations.waiting(self._conversation, **caller.owner)
             if not waits:
                 raise invalid("requestState: no call awaits an answer")
             outcome, given = Outcome(status="suspended", waiting=tuple(waits)), params.input_responses or {}
         else:
-            stream = await runs.start(caller, self._conversation, self._arguments.prompt, key=key)
-            outcome, key = await self._follow(stream), None
+            stream = await runs.start(caller, self._conversation, self._arguments.prompt)
+            outcome, given = await self._follow(stream), {}
         while (
             self._conversation
             and (own := sorted_waits(runs, caller, outcome.waiting)[0])
@@ -118,8 +101,7 @@ class _Call:
             decisions = {each.call_id: each for each in made if each}
             if not decisions:
                 break
-            stream = await runs.resume(caller, self._conversation, decisions, key=key)
-            outcome, given, key = await self._follow(stream), {}, None
+            outcome, given = await self._follow(await runs.resume(caller, self._conversation, decisions)), {}
         return await self._end(outcome)
 
     def _has_forms(self) -> bool:
@@ -136,25 +118,21 @@ class _Call:
             return types.ElicitResult(action="cancel")
 
     async def _follow(self, stream: Stream) -> Outcome:
-        """A call that is cancelled takes its run with it. Since 2026-07-28 a client cancels by leaving, which
-        cannot be told from a lost connection, so there a run with a key goes on for the repeat.
-        """
+        """A call that is cancelled, or whose client has gone, takes its run with it."""
         try:
             async for pieces in prose(stream):
                 if text := "".join([text for kind, text in pieces if kind == "text"]):
                     self._progress += 1
                     await self._context.session.report_progress(self._progress, None, _sendable(text))
         except BaseException:
-            if not (self._key and self._context.protocol_version >= _WITHOUT_BACK_CHANNEL):
-                with anyio.CancelScope(shield=True):
-                    await self._runs.cancel(stream)
+            with anyio.CancelScope(shield=True):
+                await self._runs.cancel(stream)
             raise
         self._conversation = stream.conversation
         return await stream.outcome()
 
     async def _end(self, outcome: Outcome) -> types.CallToolResult:
-        is_needed = self._arguments.conversation or outcome.waiting or self._key
-        if self._conversation and not (is_needed or is_for_a_key(self._conversation)):
+        if self._conversation and not (self._arguments.conversation or outcome.waiting):
             await self._runs.delete(self._caller, self._conversation)
             self._conversation = None
         data = outcome.to_dict() | {"conversation": self._conversation}

@@ -36,6 +36,7 @@ from agentkit_serve.fleet import Fleet
 from agentkit_serve.inbox import digest
 from agentkit_serve.jobs import Job
 from agentkit_serve.logs import Record
+from agentkit_serve.repeats import Repeats
 from agentkit_serve.resumptions import start_of
 from agentkit_serve.settings import ServeSettings
 from agentkit_serve.stored_streams import was_submitted_as
@@ -73,6 +74,7 @@ class Runs:
         self.workshop = Workshop(conversations, fleet, self.approvals, settings.limits)
         self._claims = Claims(agent, fleet, self.workshop)
         self._eraser = Eraser(conversations, self._claims, self.workshop, self.approvals, workers)
+        self.repeats = Repeats(settings.limits.replay_bytes)
         self.uploading = asyncio.Lock()
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 

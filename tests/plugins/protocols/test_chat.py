@@ -10,8 +10,6 @@ import pytest
 from agentkit import AgentBuilder, AgentError, File, Reasoning, ToolCall, ToolResult
 from agentkit.teams import Policy, Rule, TeamBuilder
 from agentkit.testing import ScriptedModel
-from agentkit_memory import InMemoryStore
-from tests.plugins.protocols.scenes import team_around
 from tests.plugins.serve.scenes import Shop, serving
 
 LOCATE = [{"type": "function", "function": {"name": "locate", "parameters": {"type": "object"}}}]
@@ -234,64 +232,35 @@ async def test_a_repeated_idempotency_key_starts_nothing(stream):
     assert len(shop.model.requests) == 3
 
 
-def key(text):
-    return {"extra_headers": {"Idempotency-Key": text}}
+async def test_a_repeated_request_gets_the_same_calls_of_the_client_s_tools():
+    async with serving(Shop().builder) as server:
+        keyed = {"extra_headers": {"Idempotency-Key": "k"}, "tools": LOCATE}
+        first, again = [await complete(server, user("locate"), **keyed) for _ in "ab"]
+        assert first.choices == again.choices and await stored(server) == []
 
 
 @both_ways
-async def test_another_server_knows_a_key_until_its_conversation_is_erased(stream):
-    shop, earlier = Shop(), [user("One"), {"role": "assistant", "content": "Two"}]
-    builder = shop.builder.with_store(InMemoryStore(), owned=False)
+@pytest.mark.parametrize("has_keys", [False, True])
+async def test_a_tool_loop_is_the_same_with_a_key_on_every_request(stream, has_keys):
+    def reply(request):
+        found = [each.text for each in request.messages if each.role == "tool"]
+        calls = [ToolCall(f"c{n}", "locate") for n in {0: (0, 1), 2: (2,)}.get(len(found), ())]
+        return calls or " ".join(found)
 
-    def ask(server, text="hold"):
-        return said(server, *earlier, user(text), stream=stream, **key("k"))
+    async def step(*messages):
+        keyed = {"Idempotency-Key": str(len(model.requests))} if has_keys else {}
+        answer = await complete(server, *messages, tools=LOCATE, stream=stream, extra_headers=keyed)
+        shown = model.requests[-1].messages
+        assert [(m.role, m.text) for m in shown] == [(m["role"], m["content"] or "") for m in messages]
+        return answer.choices[0].message
 
-    async with serving(builder) as one, serving(builder) as other:
-        both = asyncio.gather(ask(one), ask(other))
-        await shop.reached.wait()
-        shop.opened.set()
-        assert await both == ["It is held"] * 2
-    async with serving(builder) as restarted:
-        assert await ask(restarted) == "It is held" and len(shop.model.requests) == 2
-        assert [each.text for each in shop.model.requests[0].messages] == ["One", "Two", "hold"]
-        with pytest.raises(openai.BadRequestError, match="another request"):
-            await ask(restarted, "Other")
-        [conversation] = await stored(restarted)
-        await restarted.ada.delete(f"/api/conversations/{conversation}")
-        assert await ask(restarted, "Other") == "It is Other"
-
-
-async def test_repeats_get_the_same_calls_of_the_client_s_tools_and_the_same_answer_to_their_results():
-    shop = Shop()
-    builder = shop.builder.with_store(InMemoryStore(), owned=False)
-    async with serving(builder) as one, serving(builder) as other:
-        first, again = [
-            await complete(each, user("locate"), tools=LOCATE, **key("1")) for each in (one, other)
-        ]
-        assert first.choices == again.choices
-        id = first.choices[0].message.tool_calls[0].id
-        history = user("locate"), called(id, "locate"), result(id, "Oslo")
-        answers = [await said(each, *history, tools=LOCATE, **key("2")) for each in (other, one)]
-        assert answers == ["It is Oslo"] * 2 and len(shop.model.requests) == 2
-        assert (await one.ada.get("/api/approvals")).json()["items"] == []
-        # No stored run awaits this result any more.
-        answers = [await said(each, *history, tools=LOCATE, **key("3")) for each in (one, other)]
-        assert answers[0] == answers[1] and "Oslo" in answers[0] and len(shop.model.requests) == 3
-
-
-async def test_a_key_stays_known_when_its_run_is_finished_by_a_request_that_has_none():
-    shop = Shop()
-    async with serving(shop.builder) as server:
-        first = await complete(server, user("locate"), tools=LOCATE, **key("k"))
-        id = first.choices[0].message.tool_calls[0].id
-        await said(server, user("locate"), called(id, "locate"), result(id, "Oslo"), tools=LOCATE)
-        assert await said(server, user("locate"), tools=LOCATE, **key("k")) == "It is Oslo"
-    assert len(shop.model.requests) == 2
-
-
-async def test_another_server_repeats_the_answer_of_a_team():
-    shop = Shop()
-    team = team_around(shop).with_store(InMemoryStore(), owned=False)
-    async with serving(team) as one, serving(team) as other:
-        answers = [await said(each, user("Hi"), user("late"), **key("k")) for each in (one, other)]
-    assert answers == ["The shop says: It is late"] * 2 and len(shop.model.requests) == 1
+    model, history = ScriptedModel(reply, repeat=True), [user("Where?")]
+    async with serving(AgentBuilder("a").with_model(model)) as server:
+        for places in (["Oslo", "Rome"], ["Bern"]):
+            ids = [call.id for call in (await step(*history)).tool_calls]
+            calls = [called(id, "locate")["tool_calls"][0] for id in ids]
+            history += [called("", "") | {"tool_calls": calls}, *map(result, ids, places)]
+        edited = [user("Where, briefly?"), *history[1:]]
+        answers = [(await step(*each)).content for each in (history, history, edited)]
+        assert answers == ["Oslo Rome Bern"] * 3 and ids == ["c2"]
+        assert await stored(server) == []

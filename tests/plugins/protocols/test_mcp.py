@@ -15,7 +15,6 @@ from pydantic import BaseModel
 
 from agentkit import AgentBuilder, AgentError, NeedsInput, ToolContext
 from agentkit.testing import ScriptedModel
-from agentkit_memory import InMemoryStore
 from tests.plugins.protocols.scenes import stored_texts, team_around
 from tests.plugins.serve.scenes import USERS, Shop, serving
 from tests.support.mcp_reference import program
@@ -28,10 +27,10 @@ HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"na
 
 
 @contextlib.asynccontextmanager
-async def connect(server, mode, token="ada", key=None, transport=None, **options):
+async def connect(server, mode, token="ada", key=None, **options):
     headers = {"authorization": f"Bearer {token}"} | ({"idempotency-key": key} if key else {})
     async with (
-        httpx2.AsyncClient(headers=headers, transport=transport, trust_env=False, timeout=60) as http,
+        httpx2.AsyncClient(headers=headers, trust_env=False, timeout=60) as http,
         Client(streamable_http_client(f"{server.url}/mcp", http_client=http), mode=mode, **options) as client,
     ):
         yield client
@@ -163,7 +162,19 @@ async def test_a_session_is_its_callers_own_and_the_oldest_of_too_many_ends():
 
 
 @both_eras
-async def test_a_typed_answer_a_failure_and_a_cancelled_call(mode):
+async def test_a_client_with_one_fixed_key_gets_a_new_answer_to_each_call(mode):
+    model, answers = ScriptedModel("Noon", "Night"), []
+    async with serving(AgentBuilder("a").with_model(model)) as server:
+        for _ in range(2):  # A client numbers its requests from the start each time that it connects.
+            async with connect(server, mode, key="k") as client:
+                answers.append(await ask(client, "What time is it?", "a"))
+        assert answers == ["Noon", "Night"]
+        assert (await server.ada.get("/api/conversations")).json()["items"] == []
+
+
+@both_eras
+@pytest.mark.parametrize("key", [None, "k"])
+async def test_a_typed_answer_a_failure_and_a_cancelled_call(mode, key):
     class Count(BaseModel):
         n: int
 
@@ -179,7 +190,7 @@ async def test_a_typed_answer_a_failure_and_a_cancelled_call(mode):
     model = ScriptedModel('{"n": 7}', AgentError("integration", "the model is out"), think)
     async with (
         serving(AgentBuilder("a", output=Count).with_model(model)) as server,
-        connect(server, mode) as client,
+        connect(server, mode, key=key) as client,
     ):
         assert (await client.call_tool("a", {"prompt": "Count"})).structured_content["output"] == {"n": 7}
         result = await client.call_tool("a", {"prompt": "Count"})
@@ -189,62 +200,6 @@ async def test_a_typed_answer_a_failure_and_a_cancelled_call(mode):
         call.cancel()
         await asyncio.wait([call])
         await asyncio.wait_for(cancelled.wait(), 20)
-
-
-class Twice(httpx2.AsyncHTTPTransport):
-    """A proxy that loses the first answer to each call, and sends the request again, to the next of its servers."""
-
-    def __init__(self, again):
-        super().__init__()
-        self.again = httpx2.URL(again.url).port
-
-    async def handle_async_request(self, request):
-        if b"tools/call" in await request.aread():
-            lost = await super().handle_async_request(request)
-            await lost.aread()
-            request.url = request.url.copy_with(port=self.again)
-        return await super().handle_async_request(request)
-
-
-@both_eras
-@pytest.mark.parametrize("where", [{}, {"conversation": "c"}], ids=["unnamed", "named"])
-async def test_a_repeated_request_starts_nothing_and_other_calls_with_its_key_are_no_repeats(mode, where):
-    shop = Shop()
-    builder = shop.builder.with_store(InMemoryStore(), owned=False)
-    async with serving(builder) as one, serving(builder) as other:
-        proxy = Twice(one if mode == "legacy" else other)
-        async with connect(one, mode, key="k", transport=proxy) as client:
-            answers = [await ask(client, prompt, **where) for prompt in ("yes", "yes", "no")]
-        async with connect(one, mode, key="k") as client:  # It numbers its requests from the start again.
-            answers.append(await ask(client, "maybe", **where))
-    assert answers == [f"It is {each}" for each in ("yes", "yes", "no", "maybe")]
-    assert len(shop.model.requests) == 4
-
-
-async def test_a_repeated_answer_to_a_form_gets_the_first_one_s_result():
-    shop, forms = Shop(), Forms({"approve": True})
-    async with (
-        serving(shop.builder) as server,
-        connect(server, "2026-07-28", key="k", transport=Twice(server), elicitation_callback=forms) as client,
-    ):
-        assert await ask(client, "refund") == "It is refunded"
-    assert (len(shop.paid), len(shop.model.requests)) == (1, 2)
-
-
-async def test_a_run_with_a_key_outlives_its_connection():
-    shop = Shop()
-    async with serving(shop.builder) as server:
-        async with connect(server, "2026-07-28", key="k") as client:
-            call = asyncio.create_task(ask(client, "hold"))
-            await shop.reached.wait()
-            call.cancel()
-            await asyncio.wait([call])
-        async with connect(server, "2026-07-28", "bob", key="k") as client:
-            assert await ask(client, "Hi") == "It is Hi"
-        shop.opened.set()
-        async with connect(server, "2026-07-28", key="k") as client:
-            assert await ask(client, "hold") == "It is held"
-    assert len(shop.model.requests) == 3
 
 
 @both_eras
