@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -99,11 +100,12 @@ class Account:
         return keys, dict(request.headers)
 
 
-def _variables() -> dict[str, str]:
+def _variables() -> Mapping[str, str]:
     """The environment and the config's `env_file`. If the former says who is calling, the latter has no say in it."""
     named = all(map(os.environ.get, _KEYS)) or any(map(os.environ.get, _PROFILES))
-    added = {k: v for k, v in environment().items() if v and not (named and k in _IDENTITY)}
-    return added | dict(os.environ)
+    filed = {k: v for k, v in environment().items() if v and k not in os.environ}
+    added = {k: v for k, v in filed.items() if not (named and k in _IDENTITY)}
+    return ChainMap(os.environ, added)  # It is no copy, since keys that expire are read again.
 
 
 async def _ask_aws(work: Callable[[], T]) -> T:

@@ -1,4 +1,5 @@
 import os
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -70,3 +71,18 @@ async def test_the_settings_and_the_environment_win_and_are_not_mixed_with_it(si
 async def test_a_mistake_in_it_is_named(signed, line, words):
     with pytest.raises(AgentError, match=words):
         await signed(f"AWS_REGION=us-west-2\n{line}")
+
+
+async def test_keys_that_expire_are_read_again_from_the_environment(server, monkeypatch):
+    def hand_out(key, minutes):
+        server.secrets[key] = SECRET
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", key)
+        expiry = datetime.now(UTC) + timedelta(minutes=minutes)
+        monkeypatch.setenv("AWS_CREDENTIAL_EXPIRATION", expiry.isoformat())
+
+    hand_out("OLD", 5)
+    builder = AgentBuilder().with_provider("bedrock", base_url=server.url).with_model(f"bedrock:{CLAUDE}")
+    async with builder.build() as agent:
+        hand_out("NEW", 60)
+        await agent.run("Hi")
+    assert "Credential=NEW/" in server.requests[-1].headers["Authorization"]
