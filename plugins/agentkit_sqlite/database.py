@@ -99,7 +99,13 @@ class Database:
 
     def execute(self, statement: str, *values: object) -> list[Any]:
         assert self._cursor
-        return self._cursor.execute(statement, values).fetchall()
+        try:
+            return self._cursor.execute(statement, values).fetchall()
+        except BaseException:
+            # A query that stops between two rows keeps its lock on the WAL, even after a rollback.
+            self._cursor.close()
+            self._cursor = self._cursor.connection.cursor()
+            raise
 
     def insert(self, statement: str, *values: object) -> int:
         """Return the new row's id."""

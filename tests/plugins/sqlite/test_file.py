@@ -111,6 +111,19 @@ async def test_a_changed_byte_is_noticed_and_spoils_only_its_log(path):
         await store.truncate("bad", before=1)
 
 
+async def test_a_read_that_fails_halfway_holds_no_lock(path):
+    async with opened(path) as store:
+        for key in "abc":
+            await store.append(key, [b"x"], expected=0)
+        with outsider(path) as db:
+            db.execute("UPDATE logs SET key = CAST(x'62ff' AS TEXT) WHERE key = 'b'")
+            with pytest.raises(AgentError) as caught:
+                await store.keys("")
+            assert caught.value.detail == "corrupt_state"
+            db.execute("PRAGMA busy_timeout = 0")
+            assert db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall() == [(0, 0, 0)]
+
+
 async def test_truncated_entries_are_gone_from_the_file_and_its_wal(path):
     chance, logs = random.Random(1), {f"{n:03}": [] for n in range(120)}
     async with opened(path) as store, opened(path):
