@@ -1,6 +1,8 @@
+from dataclasses import replace
+
 import pytest
 
-from agentkit import File
+from agentkit import File, ModelSettings
 from tests.support.chat_server import Calls
 
 
@@ -21,6 +23,20 @@ async def test_a_request_holds_instructions_settings_and_tools_on_one_connection
     assert body["tools"][0]["function"]["parameters"]["required"] == ["text"]
     assert second.body["messages"][-1] == {"role": "tool", "tool_call_id": "call_1_0", "content": "é"}
     assert first.port == second.port
+
+
+async def test_the_defaults_of_a_subclass_of_the_settings_are_sent(serve, builder):
+    class Cold(ModelSettings):
+        temperature: float | None = 0
+
+    class Cooling:
+        async def around_model(self, request, proceed):
+            return await proceed(replace(request, settings=Cold()))
+
+    server = await serve("Hi")
+    async with builder(server.url).with_middleware(Cooling()).build() as agent:
+        await agent.run("Hi")
+    assert server.requests[0].body["temperature"] == 0
 
 
 @pytest.mark.parametrize("field", [None, "max_tokens", "max_completion_tokens"])
