@@ -9,7 +9,7 @@ from typing import Any
 
 from agentkit.contracts.audits import AuditRef
 from agentkit.contracts.errors import AgentError
-from agentkit.contracts.jsonio import dump_json, load_json
+from agentkit.contracts.jsonio import copy_json, dump_json, load_json
 from agentkit.contracts.messages import (
     Message,
     ToolCall,
@@ -18,6 +18,7 @@ from agentkit.contracts.messages import (
     part_from_dict,
     part_to_dict,
 )
+from agentkit.contracts.usage import Usage
 from agentkit.conversations.keys import digest
 
 Entry = dict[str, Any]
@@ -150,10 +151,12 @@ def detached_message(message: Message) -> Message:
 
 def _copy(message: Message, stored: Entry | None) -> Message:
     """What can be changed is read from the message's stored form. A plain message's text need not be held twice."""
-    parts, metadata = message.parts, None
+    parts, metadata, usage = message.parts, None, message.usage
     if stored:
         parts, metadata = tuple(map(part_from_dict, stored["parts"])), stored.get("metadata")
-    return Message(message.role, parts, metadata, author=message.author, usage=message.usage)
+    if usage and (usage.units or usage.by_model):
+        usage = Usage.from_dict(copy_json(usage.to_dict()))
+    return Message(message.role, parts, metadata, author=message.author, usage=usage)
 
 
 def _version_of(entry: Entry) -> int:

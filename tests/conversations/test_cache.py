@@ -2,8 +2,9 @@
 
 import pytest
 
-from agentkit import Message
+from agentkit import Message, ModelResponse, Usage
 from agentkit.conversations import logs
+from agentkit.testing import ScriptedModel
 from tests.support.stores import RiggedStore, on
 
 
@@ -47,3 +48,14 @@ async def test_the_conversation_used_longest_ago_makes_room_and_reuse_is_not_cou
         for conversation in "abc":
             await agent.run("x" * 10_000, conversation=conversation)
         assert [await is_read_again(agent, store, each) for each in "cbcba"] == [False] * 4 + [True]
+
+
+@pytest.mark.parametrize("metadata", [None, {"a": 1}])
+async def test_no_change_to_a_results_usage_reaches_the_kept_conversation(metadata):
+    reply = ModelResponse(Message("assistant", "ok", metadata), usage=Usage(units={"web_searches": 1}))
+    model = ScriptedModel(reply, "ok")
+    async with on(RiggedStore(), model).build() as agent:
+        result = await agent.run("hi", conversation="c")
+        result.messages[-1].to_dict()["usage"]["units"].clear()
+        await agent.run("more", conversation="c")
+    assert model.requests[-1].messages[1].usage.units == {"web_searches": 1}
