@@ -55,10 +55,13 @@ class EventParser:
             if line[:7] == b"data: {" and not (self._data or self._body or self.done):
                 try:
                     event = load_json(line[6:])
+                    # Only Gemini's events have arguments as an object, so no others pay for a search.
+                    if "candidates" in event and b'"args"' in line:
+                        event = _load(line[6:])
                 except ValueError:
                     self._line(line)
-                else:  # Only Gemini's events have arguments as an object, so no others pay for a search.
-                    self._deliver(_load(line[6:]) if "candidates" in event and b'"args"' in line else event)
+                else:
+                    self._deliver(event)
             elif line or self._data or self._name:
                 self._line(line)
 

@@ -60,3 +60,10 @@ def test_errors_in_a_stream_are_raised_classified(data, detail):
     with pytest.raises(AgentError) as caught:
         parse(data)
     assert caught.value.detail == detail
+
+
+def test_arguments_that_are_nested_too_deeply_to_keep_their_digits_are_malformed():
+    deep = b"[" * 199 + b"]" * 199
+    with pytest.raises(AgentError) as caught:
+        parse(b'data: {"candidates":1,"args":{"x":0.12345678901234567890,"y":%b}}\n\n' % deep)
+    assert caught.value.detail == "malformed_response"
