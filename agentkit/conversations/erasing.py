@@ -46,7 +46,7 @@ async def _mark(logs: Logs, key: str, operation: str) -> None:
     try:
         await logs.store.call(operation, "append", mark, [encode({"type": "deleted"}, mark, 0)], expected=0)
     except AgentError as exc:
-        if exc.kind != "conflict":  # It was marked before.
+        if exc.kind != "conflict":  # A conflict means that it has its mark already.
             raise
 
 

@@ -36,7 +36,7 @@ def about_key(conversation_key: str) -> str:
 
 
 def deletion_key(conversation_key: str) -> str:
-    """This log lies beside the index once a deletion of the conversation has begun, so a list of keys tells that."""
+    """The key of the mark that a conversation's deletion has begun. Given their prefix, that of all their marks."""
     space, _, name = conversation_key.rpartition("/")
     return f"i{space[1:]}/deleted/{name}"
 

@@ -62,7 +62,7 @@ async def all_ids(logs: Logs, space: str) -> list[str]:
                 raise
             return False
 
-    doubtful = [id for id in ids if deletion_key(space) + digest(id) in marked]
+    doubtful = [id for id in ids if deletion_key(space + digest(id)) in marked]
     gone = set(itertools.compress(doubtful, await _each(is_gone, doubtful)))
     return [id for id in ids if id not in gone]
 

@@ -26,7 +26,7 @@ class Scope:
         self.clock = Clock(limits.timeout, self._time_out)
         self.verdict = _UNDECIDED
         self.decided: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        """Done once there is a verdict. Only the run's supervisor awaits it as it is, since that can cancel it."""
+        """Done at the verdict. A cancelled `await` cancels it, so all but the supervisor use `asyncio.wait`."""
         self.unwanted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """Done once the run is cancelled or closed, even if that comes after its verdict."""
         self.ended = False
@@ -51,7 +51,8 @@ class Scope:
         return task
 
     def _let_go(self, task: asyncio.Task[Outcome]) -> None:
-        if (told := self._tasks.pop(task)[2]) and not told.done():  # It was cancelled before its first step.
+        _, _, told = self._tasks.pop(task)
+        if told and not told.done():  # The task was cancelled before its first step.
             told.set_result(outcome(task))
 
     def check_live(self) -> None:

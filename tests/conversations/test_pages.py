@@ -183,6 +183,21 @@ async def test_an_erasure_that_stops_halfway_leaves_no_id_in_the_list(how, cance
         assert await other.conversations.list(user="u") == ["c"]
 
 
+async def test_where_the_index_takes_no_write_delete_keeps_a_conversation_and_forget_erases_it():
+    store = RiggedStore()
+    async with on(store).build() as agent:
+        await agent.run("hi", conversation="c", user="u")
+        store.index_rig["append"] = fail
+        await failure(agent.conversations.delete("c", user="u"))
+        assert await agent.conversations.runs("c", user="u")
+        await failure(agent.forget(user="u"))
+        assert await agent.conversations.runs("c", user="u") == []
+        assert await agent.conversations.page(user="u") == []
+        store.index_rig.clear()
+        await agent.forget(user="u")
+        assert await agent.conversations.list(user="u") == []
+
+
 @pytest.mark.parametrize("how", ["delete", "forget"])
 async def test_titles_and_the_index_are_erased_with_their_conversation(how):
     store = InMemoryStore()
