@@ -14,10 +14,9 @@ from agentkit.contracts.tools import Tool
 from agentkit.contracts.usage import Usage
 
 FEATURES = frozenset({"tools", "images", "documents", "output_schema"})
-DeltaKind = Literal["text", "reasoning", "arguments", "output"]
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, slots=True)
 class Delta:
     """A delta is a piece of a reply, as it arrives.
 
@@ -26,16 +25,10 @@ class Delta:
     """
 
     text: str
-    kind: DeltaKind = "text"
+    kind: Literal["text", "reasoning", "arguments", "output"] = "text"
     index: int = field(default=0, kw_only=True, repr=False)
     call_id: str = field(default="", kw_only=True, repr=False)
     name: str = field(default="", kw_only=True, repr=False)
-
-    def __init__(
-        self, text: str, kind: DeltaKind = "text", *, index: int = 0, call_id: str = "", name: str = ""
-    ) -> None:
-        own = self.__dict__  # Deltas come by the thousand, and a frozen class's usual way is slow.
-        own["text"], own["kind"], own["index"], own["call_id"], own["name"] = text, kind, index, call_id, name
 
 
 @dataclass(frozen=True, slots=True)
