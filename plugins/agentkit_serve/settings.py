@@ -47,7 +47,7 @@ class ServeLimits(Settings):
     bytes_per_caller: int = Field(
         default=64 * _MIB, gt=0, description="One caller's bodies, and again live prompts."
     )
-    bytes: int = Field(default=128 * _MIB, gt=0, description="All bodies under way, and again live prompts.")
+    bytes: int = Field(default=256 * _MIB, gt=0, description="All bodies under way, and again live prompts.")
     requests_per_caller: int = Field(
         default=1024, gt=0, description="One caller's open requests and streams."
     )
