@@ -2,7 +2,6 @@ import asyncio
 import contextlib
 import os
 import re
-import select
 import signal
 import subprocess
 import sys
@@ -154,17 +153,27 @@ def busy_child(host):
     pytest.fail("the host ended early")
 
 
+def is_running(pid):
+    """One that has ended may stay as a zombie, where nothing adopts it."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()[0] not in "ZX"
+    except OSError:
+        return False
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux ends a script with its host.")
 def test_a_busy_script_ends_when_its_host_is_killed():
     with subprocess.Popen([sys.executable, "-c", HOST]) as host:
         try:
-            worker = os.pidfd_open(busy_child(host))
+            worker = busy_child(host)
         finally:
             host.kill()
-    if not (ended := select.select([worker], [], [], 5)[0]):
-        signal.pidfd_send_signal(worker, signal.SIGKILL)
-    os.close(worker)
-    assert ended
+    deadline = time.monotonic() + 5
+    while is_running(worker):
+        if time.monotonic() > deadline:
+            os.kill(worker, signal.SIGKILL)
+            pytest.fail("the worker has outlived its host")
+        time.sleep(0.02)
 
 
 async def test_scripts_that_wait_hold_no_worker():
