@@ -154,6 +154,8 @@ class Saving:
         """Record how the run ended. A second call corrects the first."""
         if status == "suspended" and self.key is None:
             self._make_up_conversation()
+        if self.recorder and self.recorder.failure and status in ("completed", "suspended"):
+            raise self.recorder.failure  # It is that of a write which no step has waited for.
         if self.recorder and not self.recorder.failure:
             self.recorder.note("end", status=status, withdrawn=self.withdrawn or None, **facts)
             try:
