@@ -18,7 +18,7 @@ from agentkit.contracts.messages import (
     part_from_dict,
     part_to_dict,
 )
-from agentkit.contracts.usage import Usage
+from agentkit.contracts.usage import COUNTS, Usage
 from agentkit.conversations.keys import digest
 
 Entry = dict[str, Any]
@@ -125,11 +125,13 @@ def decode(raw: bytes, key: str, position: int) -> Entry:
             isinstance(entry.get(name), kind) for name, kind in fields.items()
         ):
             raise Corrupt("is malformed")
+        if isinstance(message := entry.get("message"), Message) and message.usage:
+            _check_numbers(message.usage)
         if not 0 <= entry["at"] < 1e11:
             raise Corrupt("is from no possible time")
         if entry["type"] not in _OF_NO_RUN and not key.endswith(digest(entry["conversation"])):
             raise Corrupt("belongs to another conversation")
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as exc:
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError) as exc:
         raise Corrupt("is malformed") from exc
     return entry
 
@@ -157,6 +159,13 @@ def _copy(message: Message, stored: Entry | None) -> Message:
     if usage and (usage.units or usage.by_model):
         usage = Usage.from_dict(copy_json(usage.to_dict()))
     return Message(message.role, parts, metadata, author=message.author, usage=usage)
+
+
+def _check_numbers(usage: Usage) -> None:
+    """A reply is stored with its usage as the model gave it, so all that can be read as a number is taken."""
+    for count in (*(getattr(usage, name) for name in COUNTS if name != "requests"), *usage.units.values()):
+        int(count or 0)
+    float(usage.cost or 0)
 
 
 def _version_of(entry: Entry) -> int:

@@ -54,7 +54,8 @@ class Ledger:
             return
         replies = [message.usage for message in record.messages if message.usage]
         team_tokens = budget.tokens if counts is None else budget.root.tokens
-        if not counts and team_tokens <= sum(each.input_tokens + each.output_tokens for each in replies):
+        told = sum(int(each.input_tokens or 0) + int(each.output_tokens or 0) for each in replies)
+        if not counts and team_tokens <= told:
             return
         text = _Totals(
             run=record.origin,
