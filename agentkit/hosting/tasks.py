@@ -51,12 +51,13 @@ async def _capture(
     function: Callable[..., Awaitable[Any]], args: tuple[Any, ...], told: asyncio.Future[Outcome] | None
 ) -> Outcome:
     try:
-        return _tell(told, Outcome(await function(*args)))
+        return tell(told, Outcome(await function(*args)))
     except BaseException as exc:
-        return _tell(told, Outcome(error=exc))
+        return tell(told, Outcome(error=exc))
 
 
-def _tell(told: asyncio.Future[Outcome] | None, result: Outcome) -> Outcome:
+def tell(told: asyncio.Future[Outcome] | None, result: Outcome) -> Outcome:
+    """Give `told` an outcome, unless it has one or is cancelled, and return the outcome."""
     if told and not told.done():
         told.set_result(result)
     return result

@@ -10,7 +10,7 @@ from typing import Any
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.redaction import safe_name
 from agentkit.contracts.settings import Limits
-from agentkit.hosting.tasks import Outcome, keep_alive, outcome, spawn_held, wait_for_all
+from agentkit.hosting.tasks import Outcome, keep_alive, outcome, spawn_held, tell, wait_for_all
 
 _GRACE = 1.0
 _UNDECIDED = Outcome()
@@ -52,8 +52,7 @@ class Scope:
 
     def _let_go(self, task: asyncio.Task[Outcome]) -> None:
         _, _, told = self._tasks.pop(task)
-        if told and not told.done():  # The task was cancelled before its first step.
-            told.set_result(outcome(task))
+        tell(told, outcome(task))  # One that was cancelled before its first step has not told it.
 
     def check_live(self) -> None:
         """Stop work that goes on after the run's end, because a cancellation was swallowed."""
