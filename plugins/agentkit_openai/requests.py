@@ -7,18 +7,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from agentkit import (
-    AgentError,
-    File,
-    Message,
-    ModelRequest,
-    ModelSettings,
-    Reasoning,
-    Text,
-    Tool,
-    ToolCall,
-    ToolResult,
-)
+from agentkit import AgentError, File, Message, ModelRequest, Reasoning, Text, Tool, ToolCall, ToolResult
 from agentkit.authoring import (
     cannot_send,
     dump_json,
@@ -138,10 +127,8 @@ def _fields(request: ModelRequest, model: Target) -> Json:
         "stream": True,
         "stream_options": {"include_usage": True},
         **model.defaults,
+        **_chosen(request, model),
     }
-    # A subclass may have other defaults, which do not count as set.
-    if request.settings.model_fields_set or type(request.settings) is not ModelSettings:
-        fields |= _chosen(request, model)
     if request.output_schema is not None:
         from agentkit_openai.schemas import output_format
 
