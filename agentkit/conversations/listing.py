@@ -52,7 +52,8 @@ async def all_ids(logs: Logs, space: str) -> list[str]:
     """Return all ids, the one used last first. Any that a crash kept out of the index is found and added."""
     contents, present = await _reconciled(logs, space, strict=True)
     ids = [id for _, id in contents.newest_first() if id in present]
-    marked = set(await logs.keys(deletion_key(space), OPERATION))
+    if not (marked := set(await logs.keys(deletion_key(space), OPERATION))):
+        return ids
 
     async def is_gone(id: str) -> bool:
         try:
