@@ -9,6 +9,8 @@ import hashlib
 
 from agentkit.contracts.errors import AgentError
 
+_DELEGATED = "/delegated"
+
 
 def check_ids(operation: str, *, required: tuple[str, ...] = (), **ids: object) -> None:
     for name, value in ids.items():
@@ -28,6 +30,16 @@ def prefix(space: str, *names: str | None) -> str:
 
 def conversation_key(tenant: str | None, user: str | None, agent: str, conversation: str) -> str:
     return prefix("c", tenant, user, agent) + digest(conversation)
+
+
+def delegated_space(agent: str) -> str:
+    """The name in the keys of the conversations that an agent has as a delegate."""
+    return agent + _DELEGATED
+
+
+def is_listed(space: str) -> bool:
+    """Whether the conversations under this name have an index. A delegate's have none."""
+    return not space.endswith(_DELEGATED)
 
 
 def about_key(conversation_key: str) -> str:

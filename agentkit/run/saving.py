@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError
-from agentkit.conversations.keys import conversation_key
+from agentkit.conversations.keys import conversation_key, is_listed
 from agentkit.conversations.logs import Logs, until_won
 from agentkit.conversations.recorder import Recorder
 from agentkit.conversations.transcript import Transcript
@@ -191,7 +191,7 @@ class Saving:
             raise
 
     def _note_use(self) -> None:
-        if self.key and self.conversation and not self._space.endswith("/delegated"):
+        if self.key and self.conversation and is_listed(self._space):
             from agentkit.conversations.index import Index
 
             self._index = Index.of(self._logs, self.key)

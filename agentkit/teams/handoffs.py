@@ -14,7 +14,7 @@ from typing import Any
 from agentkit.contracts.errors import AgentError
 from agentkit.contracts.messages import Message, Prompt, ToolResult
 from agentkit.conversations.erasing import erase
-from agentkit.conversations.keys import check_ids, conversation_key
+from agentkit.conversations.keys import check_ids, conversation_key, is_listed
 from agentkit.conversations.recorder import Recorder
 from agentkit.conversations.transcript import StoredRun
 from agentkit.run.child import ChildRun
@@ -86,7 +86,7 @@ class Place:
 
     async def erase(self, registry: Registry) -> None:
         if key := self.key:
-            listed_as = None if self.space.endswith("/delegated") else self.id
+            listed_as = self.id if is_listed(self.space) else None
             await erase(self.member.agent._parts.logs, key, registry.stores(), "run", listed_as)
 
 

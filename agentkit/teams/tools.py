@@ -10,6 +10,7 @@ from typing import Any
 from agentkit.contracts.context import RunContext
 from agentkit.contracts.errors import AgentError, EndRun, ToolError
 from agentkit.contracts.tools import Tool, ToolContext
+from agentkit.conversations.keys import delegated_space
 from agentkit.conversations.transcript import OUTCOME_UNKNOWN
 from agentkit.run.approvals import Suspended
 from agentkit.teams.calls import Delivery, enclosing_calls
@@ -105,7 +106,7 @@ async def _delegate(caller: Delivery, member: Member, task: str, context: ToolCo
     """Return the member's answer. Its run is stored under the call's idempotency key, and resumes with the caller."""
     run, parts, stored = caller.run, member.agent._parts, context.conversation is not None
     caller.hold(member)
-    space = f"{parts.name}/delegated"
+    space = delegated_space(parts.name)
     place = Place(member, space, context.idempotency_key, stored, context.tenant, context.user)
     earlier = await place.runs() if run.origin != run.run_id else ()
     caller.branch(counted=bool(earlier))
